@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy import special
-lazy from scipy import optimize
 
 from logitbook.analysis.intervals import ESTIMATE, critical_t
 from logitbook.analysis.jackknife import ALPHA
@@ -22,6 +21,8 @@ def random_effects(estimates: np.ndarray, errors: np.ndarray) -> dict[str, Any]:
     Tau is Paule and Mandel's, with the Q-profile interval. The mean's interval is Hartung and Knapp's, never narrower
     than the plain one.
     """
+    from scipy import optimize
+
     n, variances = len(estimates), np.maximum(errors**2, 1e-12)
     if n < 3:
         return {"n": n, "n_clusters": n, "reason": "it needs three data sets with a bounded interval"}

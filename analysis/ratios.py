@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-lazy from scipy import optimize
 
 from logitbook.analysis.intervals import Limits, StudentT, interval
 from logitbook.analysis.jackknife import ALPHA, Jackknife, combine, weighted
@@ -29,6 +28,8 @@ class Ratio(Jackknife):
     @cached_property
     def limits(self) -> tuple[float, float]:
         """Fieller's (1954): the ratios r for which part - r x whole may be 0. As angles they have a finite range."""
+        from scipy import optimize
+
         centre = math.atan2(self.terms[0].value, self.terms[1].value)
         low, high = (optimize.brentq(self._evidence, centre, end, xtol=1e-6) for end in (-math.pi / 2, math.pi / 2))
         return math.tan(low), math.tan(high)

@@ -13,20 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 
 
-class Eager(ast.NodeTransformer):
-    """A lazy import fails only when it is used, so its eager form may not fail either."""
-
-    def visit_Import(self, node):
-        if not node.is_lazy:
-            return node
-        node.is_lazy = 0
-        return ast.Try([node], [ast.ExceptHandler(ast.Name("ImportError"), None, [ast.Pass()])])
-
-    visit_ImportFrom = visit_Import
-
-
 def backport(source):
-    module = Eager().visit(ast.parse(source))
+    module = ast.parse(source)
     module.body.insert(ast.get_docstring(module) is not None, ast.parse("from __future__ import annotations").body[0])
     older = ast.unparse(module)
     ast.parse(older, feature_version=(3, 12))

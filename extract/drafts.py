@@ -13,8 +13,8 @@ from logitbook.store.atomic import atomic_write
 
 
 class Drafts:
-    def __init__(self, spool: Path, scorer: str, layout: Layout) -> None:
-        self._folder = spool / "drafts"
+    def __init__(self, folder: Path, scorer: str, layout: Layout) -> None:
+        self._folder = folder
         self._prefix = f"{scorer}-{layout.top_k}-{layout.n_logits}-"
         self._files: dict[bytes, list[Path]] = defaultdict(list)
         for file in self._folder.glob(f"{self._prefix}*.npy"):

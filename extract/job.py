@@ -1,35 +1,30 @@
 """One design on one model: find what the store lacks, compute it and record the run."""
 
 import logging
-import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain, groupby
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from tqdm.auto import tqdm
 
+from logitbook.extract.backends.choice import backend_for
 from logitbook.extract.design import Design
-from logitbook.extract.engine.encoding import Encoder, Text
-from logitbook.extract.engine.infilling import make_encoder
-from logitbook.extract.engine.room import ModelRoom
-from logitbook.extract.generation.prompts import PromptEncoder
 from logitbook.extract.models.model import Snapshot
 from logitbook.extract.pending import Pending
+from logitbook.extract.progress import progress_bar
 from logitbook.extract.recorder import Place, Recorder, scorer_key
-from logitbook.store.records import Detail, RunRecord
+from logitbook.store.records import Detail
 from logitbook.store.writer import Writer
-lazy from logitbook.extract.drafts import Drafts
-lazy from logitbook.extract.generation.pipeline import generate
-lazy from logitbook.extract.pipeline import Collector, compute
 
 log = logging.getLogger(__name__)
 
+_RESULT_FLAGS = ("merged_join", "has_unknown", "has_special", "n_cut")
 _FLAG_MEANINGS = {
     "merged_join": "a token spans the join of context and continuation, and is scored whole. Is a space missing?",
     "has_unknown": "some text became the unknown token, so different texts may tie.",
@@ -64,21 +59,13 @@ class Job:
     def __init__(self, design: Design, snapshot: Snapshot, place: Place) -> None:
         self.design = design
         self.store = place.store
-        self.snapshot = snapshot
         self._recorder = Recorder(design, snapshot.label, scorer_key(snapshot, design.settings), place)
         self.run = self._recorder.run
+        self.backend = backend_for(snapshot, design, self.run.scorer, place.store)
         self._tally: Counter[str] = Counter()
 
-    @cached_property
-    def encoder(self) -> Encoder:
-        return make_encoder(self.snapshot.vocabulary, self.design.settings)
-
-    @cached_property
-    def encode(self) -> Callable[[list[Text]], list[Any]]:
-        return (PromptEncoder(self.encoder) if self.design.generates else self.encoder).encode
-
     def parts(self, share: float = 1) -> Iterator[Part]:
-        for number, requests in enumerate(self.design.parts(lambda: ModelRoom(self.encoder), share)):
+        for number, requests in enumerate(self.design.parts(self.backend.room, share)):
             yield Part(number, requests, *self._recorder.pending(requests))
 
     def execute(self, show_progress: bool) -> Outcome:
@@ -104,41 +91,22 @@ class Job:
                 self._recorder.add_part(part.number, part.requests, part.count("is_unplanned"), writer)
 
     def _compute(self, parts: Iterator[Part], detail: Detail, writer: Writer, progress: tqdm) -> None:
-        def blocks() -> Iterator[list[Any]]:
+        def blocks() -> Iterator[Any]:
             """All that can be refused is refused before the weights load and before the run is recorded."""
             for part in parts:
-                texts = part.pending.blocks(5 + 2 * detail.top_k + len(vocabulary.table) // 16 * detail.logits)
-                first = self.encode(next(texts))
-                if not self.design.is_sweep:  # A sweep has fitted its own prompts.
-                    for doubtful in part.pending.doubtful(self.encoder, skip=len(first)):
-                        self.encode(doubtful)
+                own = self.backend.blocks(part.pending, detail)
+                first = next(own)
                 self.store.create()
-                self._recorder.add_model(self.snapshot, self.encoder, writer)
+                self._recorder.add_model(self.backend, writer)
                 self._recorder.add_part(part.number, part.requests, part.count("is_unplanned"), writer)
                 yield first
-                yield from map(self.encode, texts)
+                yield from own
 
-        vocabulary, scorer, later = self.snapshot.vocabulary, self.run.scorer, blocks()
-        encoded, engine = chain([next(later)], later), self.snapshot.engine
-        start(progress)
-        if self.design.generates:
-            self._tally += generate(encoded, self.snapshot.generator, scorer, detail, writer, progress)
-        else:
-            drafts = Drafts(self.store.spool.folder, scorer, engine.layout(detail))
-            collector = Collector(writer, drafts, scorer, detail, progress)
-            compute(encoded, self.encoder, engine, collector)
-            self._tally += collector.tally
+        def deliver(results: pa.Table) -> None:
+            writer.add_results(results)
+            self._tally.update({flag: int(np.count_nonzero(results[flag].to_numpy())) for flag in _RESULT_FLAGS})
+            self._tally.update(tokens=pc.sum(results["n_tokens"]).as_py())
+
+        later = blocks()
+        self.backend.compute(chain([next(later)], later), detail, deliver, progress)
         progress.update(self._tally["computed"] - progress.n)
-
-
-def progress_bar(run: RunRecord, is_shown: bool) -> tqdm:
-    """It appears once there is work. Its total shrinks as requests turn out to be stored."""
-    name = f"{run.purpose}: {run.model}" if run.purpose else run.model
-    return tqdm(total=run.n_requests, desc=name, unit=" texts", disable=not is_shown, delay=math.inf)
-
-
-def start(progress: tqdm) -> None:
-    if not progress.disable:
-        progress.delay = 0
-        progress.unpause()  # Loading is no part of the rate.
-        progress.refresh()

@@ -1,7 +1,7 @@
 """Tokenising, computing and writing, each on its own thread."""
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -9,14 +9,13 @@ import numpy as np
 import pyarrow as pa
 from tqdm.auto import tqdm
 
+from logitbook.extract.backends.backend import Deliver
 from logitbook.extract.block import Block
 from logitbook.extract.drafts import Drafts
 from logitbook.extract.engine.encoding import Encoded, Encoder
 from logitbook.extract.engine.engine import Batch, Engine, Walk
 from logitbook.store.records import Detail
-from logitbook.store.writer import SECONDS_A_SAVE, Writer
-
-FLAGS = ("merged_join", "has_unknown", "has_special", "n_cut")
+from logitbook.store.writer import SECONDS_A_SAVE
 
 _BATCHES_IN_FLIGHT = 16  # The model goes on while the writer folds.
 
@@ -24,12 +23,11 @@ _BATCHES_IN_FLIGHT = 16  # The model goes on while the writer folds.
 class Collector:
     """Fills blocks with batches, and hands what is finished to the writer every second or two."""
 
-    def __init__(self, writer: Writer, drafts: Drafts, scorer: str, detail: Detail, progress: tqdm) -> None:
-        self.writer = writer
+    def __init__(self, deliver: Deliver, drafts: Drafts, scorer: str, detail: Detail, progress: tqdm) -> None:
+        self._deliver = deliver
         self.drafts = drafts
         self.scorer = scorer
         self.detail = detail
-        self.tally: Counter[str] = Counter()
         self._progress = progress
         self._unsaved: dict[Block, list[np.ndarray]] = {}
         self._saved_at = time.monotonic()
@@ -53,9 +51,8 @@ class Collector:
         finished = [(block, chosen) for block in unsaved if len(chosen := block.take_finished())]
         if finished:
             results = pa.concat_tables(block.results(chosen, self.scorer, self.detail) for block, chosen in finished)
-            self.writer.add_results(results)
+            self._deliver(results)
             self.drafts.discard(results["input"].to_pylist())
-            self.tally.update(tally_of(results))
         for block, slots in unsaved.items():
             if slots:
                 self.drafts.save(block, np.concatenate(slots))
@@ -92,8 +89,3 @@ def ahead[T](values: Iterator[T], thread: ThreadPoolExecutor) -> Iterator[T]:
     while (value := upcoming.result()) is not None:
         upcoming = thread.submit(next, values, None)
         yield value
-
-
-def tally_of(results: pa.Table) -> dict[str, int]:
-    flagged = {flag: int(np.count_nonzero(results[flag].to_numpy())) for flag in FLAGS}
-    return flagged | {"tokens": int(results["n_tokens"].to_numpy().sum())}

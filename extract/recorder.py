@@ -4,13 +4,12 @@ import json
 import logging
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Self
 
 import pyarrow as pa
 
+from logitbook.extract.backends.backend import Backend
 from logitbook.extract.design import Design
-from logitbook.extract.engine.encoding import Encoder
 from logitbook.extract.models.model import Label, Snapshot
 from logitbook.extract.pending import Pending
 from logitbook.extract.settings import RULES_VERSION, Rules
@@ -18,7 +17,7 @@ from logitbook.store import Store
 from logitbook.store.factors import type_of
 from logitbook.store.holdings import Holdings, holdings, served
 from logitbook.store.keys import digest
-from logitbook.store.records import REQUESTS, Detail, RunRecord, ScorerRecord
+from logitbook.store.records import REQUESTS, Detail, RunRecord
 from logitbook.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -61,13 +60,13 @@ class Recorder:
                 keys, detail = served(connection, self.run.scorer, requests.select(["input"]), detail)
         return Pending(requests, keys, self._shard), detail
 
-    def add_model(self, snapshot: Snapshot, encoder: Encoder, writer: Writer) -> None:
-        vocabulary = snapshot.vocabulary
-        if vocabulary.key not in self.held.vocabularies:
-            writer.add_vocabulary(vocabulary.key, vocabulary.table)
+    def add_model(self, backend: Backend, writer: Writer) -> None:
+        if (vocabulary := backend.vocabulary()) and vocabulary[0] not in self.held.vocabularies:
+            writer.add_vocabulary(*vocabulary)
+            self.held = replace(self.held, vocabularies=self.held.vocabularies | {vocabulary[0]})
         if not self.held.has_scorer:
-            writer.add_scorer(self._scorer_record(snapshot, encoder))
-        self.held = replace(self.held, vocabularies=frozenset([vocabulary.key]), has_scorer=True)
+            writer.add_scorer(backend.record())
+            self.held = replace(self.held, has_scorer=True)
 
     def add_part(self, number: int, requests: pa.Table, n_unplanned: int, writer: Writer) -> None:
         """The run's size grows by the requests that its design could not foresee."""
@@ -83,26 +82,6 @@ class Recorder:
                 *(self.run.name, ", ".join(self.held.displaced), self.run.name),
             )
         self.held = replace(self.held, n_requests=max(self.run.n_requests, self.held.n_requests), displaced=())
-
-    def _scorer_record(self, snapshot: Snapshot, encoder: Encoder) -> ScorerRecord:
-        vocabulary, engine = encoder.vocabulary, snapshot.engine
-        packages = ("logitbook", "torch", "transformers", "tokenizers")
-        return ScorerRecord(
-            scorer=self.run.scorer,
-            fingerprint=snapshot.fingerprint,
-            vocabulary=vocabulary.key,
-            kind=vocabulary.kind.value,
-            architecture=vocabulary.config.model_type,
-            parameters=engine.n_parameters,
-            dtype=snapshot.dtype,
-            device=str(engine.network.device),
-            engine=engine.description,
-            context_window=encoder.window,
-            stride=encoder.stride,
-            start_token=vocabulary.spell(encoder.start) if encoder.start else None,
-            start_rule=encoder.start_rule,
-            versions=json.dumps({package: version(package) for package in packages} | {"rules": RULES_VERSION}),
-        )
 
 
 def _run_record(design: Design, model: Label, scorer: str, place: Place) -> RunRecord:

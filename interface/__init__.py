@@ -2,14 +2,15 @@
 
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-lazy from logitbook.analysing import analyze, compare, regress, variance
-lazy from logitbook.extract.models.model import Model
-lazy from logitbook.keeping import export, merge, remove
-lazy from logitbook.reading import figures, report, sql, status
-lazy from logitbook.running import answer, demo, generate, import_, score, studies, train
-lazy from logitbook.store import InputError, LogitbookError
+if TYPE_CHECKING:
+    from logitbook.analysing import analyze, compare, regress, variance
+    from logitbook.extract.models.model import Model
+    from logitbook.keeping import export, merge, remove
+    from logitbook.reading import figures, report, sql, status
+    from logitbook.running import answer, demo, generate, import_, score, studies, train
+    from logitbook.store import InputError, LogitbookError
 
 __all__ = [
     "InputError",
@@ -35,6 +36,27 @@ __all__ = [
     "train",
     "variance",
 ]
+
+# Each is imported at its first use, so that a command pays only for the libraries that it needs.
+_MODULES = {
+    "analysing": ["analyze", "compare", "regress", "variance"],
+    "extract.models.model": ["Model"],
+    "keeping": ["export", "merge", "remove"],
+    "reading": ["figures", "report", "sql", "status"],
+    "running": ["answer", "demo", "generate", "import_", "score", "studies", "train"],
+    "store": ["InputError", "LogitbookError"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"logitbook.{module}"), name)
+    raise AttributeError(f"module 'logitbook' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 class _VerbAndPackage(ModuleType):

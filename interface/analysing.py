@@ -18,7 +18,6 @@ from logitbook.own_tables import is_file_name, own_table
 from logitbook.reading import sql
 from logitbook.store import DEFAULT_STORE, InputError, Store
 from logitbook.store.errors import unknown
-lazy from logitbook.analysis.regression.regress import regress as fit
 
 Names = str | Sequence[str] | None  # a list, or one text with commas
 
@@ -97,6 +96,8 @@ def regress(
     The default source is the view `scores`, or `words` if the formula names a surprisal. `family` is linear or
     logistic. `cluster` names the independent units. With a `baseline` formula, the held-out gain over it is added.
     """
+    from logitbook.analysis.regression.regress import regress as fit
+
     if source is None:
         source = "words" if re.search(r"surprisal(_corrected)?_bits", formula) else "scores"
     table = _table(source, store, tables, re.findall(r"[^\W\d]\w*", formula))

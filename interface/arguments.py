@@ -60,6 +60,8 @@ def _add_model_options(command: ArgumentParser, *, required: bool = True) -> Non
     add("--shard", type=_shard, metavar="I/N", help="compute only the Ith of N parts, to merge later")
     add("--dtype", default=SUPPRESS, help="float32, bfloat16 or float16 (default: never coarser than the checkpoint)")
     _option(command, "--device-map", "MAP", "spread the model over GPUs: auto, balanced or sequential")
+    _option(command, "--workers", "N", "run N replicas on Ray, one for each GPU", type=int)
+    _option(command, "--ray", "ADDRESS", "the Ray cluster to run them on, or auto (default: this machine)")
     add("--model-info", type=Path, metavar="FILE", help="a table with `model`; the rest goes to the models view")
     _add_loading_options(command)
 

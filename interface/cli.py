@@ -6,29 +6,31 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-lazy from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
 
 from logitbook.arguments import DECODING_OPTIONS, make_parser
 from logitbook.output import print_records, print_table
-lazy from logitbook import analysing, keeping
-lazy from logitbook.extraction import MODEL_OPTIONS, Extraction
-lazy from logitbook.reading import STATUS_QUERY, answering, report, tidy
-lazy from logitbook.running import DEMO_DATA, DEMO_MODEL, study_rows
-lazy from logitbook.store import LogitbookError
+
+if TYPE_CHECKING:
+    from logitbook.extraction import Extraction
 
 log = logging.getLogger("logitbook")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+
     parser = make_parser()
     arguments = parser.parse_args(argv)
     if arguments.version:
+        from importlib.metadata import version
+
         print("logitbook", version("logitbook"))
         return 0
     if arguments.command is None:
         parser.print_help(sys.stderr)
         return 2
+
+    from logitbook.store import LogitbookError
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # A locale's own encoding may lack a model's characters.
         sys.stdout.reconfigure(encoding="utf-8")
@@ -52,6 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _extraction(arguments: Namespace) -> Extraction:
+    from logitbook.extraction import MODEL_OPTIONS, Extraction
+
     given = vars(arguments)
 
     def among(names: Sequence[str]) -> dict[str, Any]:
@@ -73,6 +77,10 @@ def _extract(arguments: Namespace) -> None:
 
 
 def _demo(arguments: Namespace) -> None:
+    from logitbook import analysing
+    from logitbook.reading import report
+    from logitbook.running import DEMO_DATA, DEMO_MODEL
+
     arguments.study, arguments.data = "prompting", DEMO_DATA
     arguments.model, arguments.name = arguments.model or DEMO_MODEL, arguments.name or "demo"
     if arguments.dry_run:
@@ -87,6 +95,8 @@ def _demo(arguments: Namespace) -> None:
 
 def _analyse(arguments: Namespace) -> None:
     """Each of these commands' options is the keyword of its name."""
+    from logitbook import analysing
+
     options = dict(vars(arguments))
     verb, style, sources = getattr(analysing, options.pop("command")), options.pop("format"), options.pop("sources")
     del options["version"]
@@ -106,23 +116,37 @@ def _print_frame(frame: Any, style: str) -> None:
 
 
 def _report(arguments: Namespace) -> None:
+    from logitbook.reading import report
+
     print(report(store=arguments.store, out=arguments.out, figures=arguments.figures))
 
 
 def _print_query(query: str, arguments: Namespace, tables: Mapping[str, str]) -> None:
+    from logitbook.reading import answering
+
     # Fetched first, so that a slow reader of our output does not hold the store's lock.
     with answering(query, None, arguments.store, tables) as answer:
         columns, rows = answer.columns, answer.fetchall()
     print_table(columns, rows, arguments.format)
 
 
+def _merge(arguments: Namespace) -> None:
+    from logitbook import keeping
+
+    print_records(keeping.merged(arguments.sources, arguments.store), arguments.format)
+
+
 def _export(arguments: Namespace) -> None:
+    from logitbook import keeping
+
     print_records(
         keeping.exported(arguments.out, arguments.views, arguments.run, arguments.format, arguments.store), "table"
     )
 
 
 def _remove(arguments: Namespace) -> None:
+    from logitbook import keeping
+
     def confirm(rows: list[dict[str, Any]]) -> bool:
         if arguments.yes or not sys.stdin.isatty():
             return bool(arguments.yes)
@@ -134,11 +158,15 @@ def _remove(arguments: Namespace) -> None:
 
 
 def _status(arguments: Namespace) -> None:
+    from logitbook.reading import STATUS_QUERY, tidy
+
     tidy(arguments.store)
     _print_query(STATUS_QUERY, arguments, {})
 
 
 def _studies(arguments: Namespace) -> None:
+    from logitbook.running import study_rows
+
     print_records(study_rows(arguments.study), arguments.format)
 
 
@@ -151,7 +179,7 @@ _COMMANDS: dict[str, Callable[[Namespace], None]] = {
     **dict.fromkeys(["analyze", "compare", "variance", "regress"], _analyse),
     "report": _report,
     "sql": lambda arguments: _print_query(arguments.query, arguments, dict(arguments.tables)),
-    "merge": lambda arguments: print_records(keeping.merged(arguments.sources, arguments.store), arguments.format),
+    "merge": _merge,
     "export": _export,
     "remove": _remove,
     "status": _status,

@@ -30,7 +30,7 @@ from logitbook.extract.writing.tasks import Source, WritingStudy
 from logitbook.store import DEFAULT_STORE, InputError, Store
 from logitbook.store.holdings import recorded_run
 
-MODEL_OPTIONS = ("device", "dtype", "device_map", "trust_remote_code", "allow_pickle")
+MODEL_OPTIONS = ("device", "dtype", "device_map", "workers", "ray", "trust_remote_code", "allow_pickle")
 
 MOST_SHARDS = 100_000
 
@@ -136,7 +136,8 @@ class Extraction:
 
     def _chain(self, place: Place, study: str) -> Chain:
         """A step's model has its own precision, so that its verdicts do not change with that of the model judged."""
-        options = {name: value for name, value in self.model_options.items() if name not in ("dtype", "device_map")}
+        shared = ("trust_remote_code", "allow_pickle", *["device"] * ("ray" not in self.model_options))
+        options = {name: value for name, value in self.model_options.items() if name in shared}
         return Chain(place, study, lambda name: Model(name, **options).snapshot(), self.progress)
 
     def _of_the_run(self, study: str, name: str | None) -> tuple[dict[str, Any], Notes]:

@@ -4,17 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from typing import Any
-
-lazy import polars as pl
+from typing import TYPE_CHECKING, Any
 
 from logitbook.store import DEFAULT_STORE, InputError, Store, exporting, merging, removal
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Names = str | Sequence[str]
 
 
 def merge(*sources: str | PathLike[str], store: str | PathLike[str] = DEFAULT_STORE) -> pl.DataFrame:
     """Add other stores' runs and results. Neither their order nor a repeat changes the outcome."""
+    import polars as pl
+
     return pl.DataFrame(merged(sources, store))
 
 
@@ -27,11 +30,15 @@ def export(
     store: str | PathLike[str] = DEFAULT_STORE,
 ) -> pl.DataFrame:
     """Write views into the folder `out`, each as a Parquet or CSV file with the view's own columns."""
+    import polars as pl
+
     return pl.DataFrame(exported(out, views, runs, format, store))
 
 
 def remove(runs: Names, *, models: Names = (), store: str | PathLike[str] = DEFAULT_STORE) -> pl.DataFrame:
     """Delete runs, or some of their models, for good. Results that another run uses are kept."""
+    import polars as pl
+
     return pl.DataFrame(removed(runs, models, store, lambda _: True))
 
 

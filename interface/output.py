@@ -7,8 +7,6 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
-lazy from tabulate import tabulate
-
 FORMATS = ("table", "csv", "json")
 _WIDEST_CELL = 120
 
@@ -18,6 +16,7 @@ def print_records(records: Sequence[Mapping[str, object]], style: str) -> None:
 
 
 def print_table(columns: list[str], rows: Iterable[Sequence[object]], style: str) -> None:
+
     if style == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(columns)
@@ -27,6 +26,8 @@ def print_table(columns: list[str], rows: Iterable[Sequence[object]], style: str
         objects = (json.dumps(_for_json(dict(zip(names, row, strict=True))), ensure_ascii=False) for row in rows)
         print("[" + ",\n ".join(objects) + "]")
     else:
+        from tabulate import tabulate
+
         rows = list(rows)
         numeric = [
             all(isinstance(value, int | float | Decimal | None) for value in column)

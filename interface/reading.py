@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
-lazy import polars as pl
 
 from logitbook.store import DEFAULT_STORE, InputError, LogitbookError, Store
 from logitbook.store.connection import in_memory
-lazy from logitbook.own_tables import own_table
-lazy from logitbook.reports.site import charts_of, write_report
+
+if TYPE_CHECKING:
+    import polars as pl
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +41,11 @@ def sql(
 def answering(
     query: str, parameters: Any, store: str | PathLike[str], tables: Mapping[str, Any]
 ) -> Iterator[duckdb.DuckDBPyRelation]:
+
     own = {}
     if tables:
+        from logitbook.own_tables import own_table
+
         own = {name: own_table(source, re.findall(r"[^\W\d]\w*", query)) for name, source in tables.items()}
     needs_no_store = own and store == DEFAULT_STORE and not Path(store).exists()
     with in_memory() if needs_no_store else Store(store).read() as connection:
@@ -93,9 +96,13 @@ def report(
 
     `figures` lists formats (svg, pdf, png) in which every chart is also saved, under `out/figures`.
     """
+    from logitbook.reports.site import write_report
+
     return write_report(Store(store), Path(out), figures.split(",") if isinstance(figures, str) else figures)
 
 
 def figures(run: str, *, store: str | PathLike[str] = DEFAULT_STORE) -> dict[str, Any]:
     """A run's Altair charts by name. They display in a notebook, and `.save("name.pdf")` writes SVG, PDF or PNG."""
+    from logitbook.reports.site import charts_of
+
     return charts_of(Store(store), run)

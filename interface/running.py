@@ -6,10 +6,9 @@ from importlib.util import find_spec
 from inspect import get_annotations
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-lazy import polars as pl
 
 from logitbook.extract.studies import STUDIES
 from logitbook.extract.study_file import find_study
@@ -18,8 +17,9 @@ from logitbook.extract.trials import SweepStudy
 from logitbook.extract.writing.tasks import WritingStudy
 from logitbook.extraction import MODEL_OPTIONS, Extraction, Summary
 from logitbook.store import DEFAULT_STORE, Store
-lazy from logitbook.analysing import analyze
-lazy from logitbook.reading import report
+
+if TYPE_CHECKING:
+    import polars as pl
 
 DEMO_MODEL = "google/flan-t5-small"
 DEMO_DATA = Path(__file__).with_name("demo_data")
@@ -42,9 +42,9 @@ def extract(
     """Run a built-in study or a TOML study file, and return its rows of the `scores` or `generations` view.
 
     `data` is a file, a folder, a frame or a list. `model` is a name, a `Model`, a pair (transformers model, tokenizer),
-    or a list of these. Other keywords are `device`, `dtype`, `device_map`, `trust_remote_code`, `allow_pickle` and the
-    settings that `studies(study)` lists. A dry run returns its counts instead. The in-context studies leave
-    their long prompts out. Without polars, the result is an Arrow table.
+    or a list of these. Other keywords are `device`, `dtype`, `device_map`, `workers`, `ray`, `trust_remote_code`,
+    `allow_pickle` and the settings that `studies(study)` lists. A dry run returns its counts instead. The in-context
+    studies leave their long prompts out. Without polars, the result is an Arrow table.
     """
     asked = _extraction(study, data, model, settings, store, name, limit, dry_run, progress, model_info, shard)
     rows = asked.perform()
@@ -129,6 +129,9 @@ def demo(
     **options: Any,
 ) -> pl.DataFrame:
     """Run the prompting study on the items that ship with the package, write the report and return the estimates."""
+    from logitbook.analysing import analyze
+    from logitbook.reading import report
+
     name = options.pop("name", "demo")
     scores = extract("prompting", DEMO_DATA, model=model, store=store, name=name, **options)
     if options.get("dry_run"):
@@ -188,6 +191,9 @@ def _stored(asked: Extraction, rows: Summary) -> pl.DataFrame:
 
 
 def _frame(table: pa.Table) -> pl.DataFrame:
+
     if find_spec("polars") is None:  # A GPU node needs none of the analysis libraries.
         return table
+    import polars as pl
+
     return pl.DataFrame(table)

@@ -1,9 +1,12 @@
 """Which spooled rows the store lacks. Folding inserts them; a reader lays them over the stored tables."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import duckdb
-lazy from pyarrow.dataset import Dataset
+
+if TYPE_CHECKING:
+    from pyarrow.dataset import Dataset
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-lazy import pyarrow as pa
-lazy import pyarrow.dataset
+from typing import TYPE_CHECKING
 
 from logitbook.store.atomic import UNFINISHED, atomic_write
 from logitbook.store.errors import InputError
 from logitbook.store.schema import MIGRATIONS
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import pyarrow.dataset
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,8 @@ class Spool:
 
     def write(self, table: str, rows: pa.Table, name: str | None = None) -> None:
         """Give a `name` where the content has an address, so that writing it twice leaves one file."""
+        import pyarrow as pa
+
         name = name or f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
         schema = rows.schema.with_metadata({"format": str(len(MIGRATIONS))})
         with atomic_write(self.folder / f"{table}-{name}.arrow") as file, pa.ipc.new_file(file, schema) as writer:
@@ -39,6 +43,8 @@ class Spool:
         """The rows of these files, by table. They are scanned when a query needs them."""
         if not files:
             return {}
+        import pyarrow.dataset
+
         by_table: dict[str, list[Path]] = {}
         for file in filter(_is_whole, files):
             by_table.setdefault(file.name.partition("-")[0], []).append(file)
@@ -62,6 +68,8 @@ class Spool:
 
 
 def _is_whole(file: Path) -> bool:
+    import pyarrow as pa
+
     try:
         with pa.OSFile(str(file)) as source:
             version = int(pa.ipc.open_file(source).schema.metadata[b"format"])

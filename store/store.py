@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 
 import duckdb
-lazy from filelock import FileLock, Timeout
 
 from logitbook.store.arrivals import insert_arrivals, overlay_arrivals
 from logitbook.store.connection import Opened, connect, is_open_in_this_process
@@ -32,6 +31,8 @@ class Store:
 
     def create(self) -> None:
         """Make an empty store unless there is one. It appears whole, even if two processes race or one is killed."""
+        from filelock import FileLock
+
         if self.path.exists():
             return
         self.spool.folder.mkdir(parents=True, exist_ok=True)
@@ -91,6 +92,8 @@ class Store:
     @contextmanager
     def _turn_to_write(self, patience: float) -> Iterator[None]:
         """DuckDB's own lock is on the file, and would not keep a writer out of one that is being replaced."""
+        from filelock import FileLock, Timeout
+
         try:
             with FileLock(self.spool.folder / "writing.lock", timeout=patience):
                 yield

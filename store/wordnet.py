@@ -3,15 +3,17 @@
 import logging
 from importlib.util import find_spec
 
-lazy import nltk
-
 log = logging.getLogger(__name__)
 
 
 def has_wordnet() -> bool:
+    if find_spec("nltk") is None:  # as on a GPU node
+        return False
+    import nltk
+
     for name in ("corpora/wordnet", "corpora/wordnet.zip"):
         try:
-            return bool(find_spec("nltk") and nltk.data.find(name))
+            return bool(nltk.data.find(name))
         except LookupError:
             continue
     return False

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy import special
-lazy from statsmodels.discrete.discrete_model import Logit
-lazy from statsmodels.regression.linear_model import OLS
 
 from logitbook.analysis.estimators import mean
 from logitbook.analysis.intervals import Estimate
@@ -35,6 +33,9 @@ class Fit:
 
 def _fit(outcome: np.ndarray, predictors: np.ndarray, family: str) -> tuple[Any, str | None]:
     """(statsmodels' result, why it cannot be used)"""
+    from statsmodels.discrete.discrete_model import Logit
+    from statsmodels.regression.linear_model import OLS
+
     if family == "linear":
         return OLS(outcome, predictors, hasconst=False).fit(), None
     if not np.isin(outcome, [0, 1]).all():

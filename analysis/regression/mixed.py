@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-lazy from statsmodels.regression.mixed_linear_model import MixedLM, VCSpec
 
 from logitbook.analysis.regression.design import Design, matrix
 from logitbook.analysis.regression.fixed import Fit
@@ -64,6 +63,8 @@ def _name(effect: Random) -> str:
 
 
 def _components(groups: np.ndarray, intercepts: dict[str, np.ndarray]) -> Any:
+    from statsmodels.regression.mixed_linear_model import VCSpec
+
     if groups.max() >= MOST_GROUPS:
         raise InputError(f"A mixed model may have at most {MOST_GROUPS:,} groups. {_ADVICE}")
     members = np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
@@ -83,6 +84,8 @@ def _components(groups: np.ndarray, intercepts: dict[str, np.ndarray]) -> Any:
 
 def _best_fit(design: Design, groups: np.ndarray, slopes: np.ndarray | None, components: Any) -> Any:
     """An optimiser can report convergence short of the optimum, so the better of two that converge is taken."""
+    from statsmodels.regression.mixed_linear_model import MixedLM
+
     fits = []
     for optimiser in ("bfgs", "powell", "nm"):
         model = MixedLM(design.outcome, design.predictors, groups, slopes, components if components.names else None)

@@ -4,8 +4,6 @@ import json
 import re
 from functools import lru_cache
 
-lazy import lemminflect
-
 from logitbook.store.text_units import COUNTERS, plain, without_echo, words
 
 _WORD = re.compile(r"[^\W_]+")
@@ -29,6 +27,8 @@ def coverage(text: str, keywords: str) -> tuple[int, int]:
 @lru_cache(maxsize=1 << 18)
 def _lemmas(word: str) -> frozenset[str]:
     """Under any part of speech. A word that the dictionary lacks may still be a regular plural."""
+    import lemminflect
+
     known = [lemma for own in lemminflect.getAllLemmas(word).values() for lemma in own]
     return frozenset([word, *(known or [word.removesuffix("s"), word.removesuffix("es")])])
 

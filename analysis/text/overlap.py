@@ -7,10 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 from rapidfuzz.distance import LCSseq
-lazy from nltk.corpus import wordnet
-lazy from nltk.stem.porter import PorterStemmer
-lazy from nltk.tokenize import NLTKWordTokenizer
-lazy from nltk.translate.meteor_score import single_meteor_score
 
 from logitbook.analysis.text.ngrams import matches, totals
 from logitbook.store.text_units import sentences
@@ -38,6 +34,8 @@ def _spaced(text: str) -> str:
 
 @lru_cache(maxsize=1 << 18)
 def _at_the_end(word: str) -> str:
+    from nltk.tokenize import NLTKWordTokenizer
+
     return " ".join(NLTKWordTokenizer().tokenize(word))
 
 
@@ -66,17 +64,23 @@ def rouge(outputs: pl.Series, references: pl.Series) -> dict[str, np.ndarray]:
 
 def meteor(outputs: Sequence[list[str]], references: Sequence[list[str]], *, synonyms: bool) -> np.ndarray:
     """NLTK's, from 0 to 100."""
+    from nltk.translate.meteor_score import single_meteor_score
+
     options = {"stemmer": _stemmer(), "wordnet": _Synonyms(synonyms)}
     return np.array([100 * single_meteor_score(r, o, **options) for o, r in zip(outputs, references, strict=True)])
 
 
 class _Synonyms:
     def __init__(self, from_wordnet: bool) -> None:
+        from nltk.corpus import wordnet
+
         self.synsets: Any = lru_cache(1 << 16)(wordnet.synsets) if from_wordnet else lambda word: []
 
 
 @cache
 def _stemmer() -> Any:
+    from nltk.stem.porter import PorterStemmer
+
     stemmer = PorterStemmer()
     stemmer.stem = lru_cache(1 << 18)(stemmer.stem)
     return stemmer

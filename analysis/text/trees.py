@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-lazy from apted import APTED
-lazy from apted.helpers import Tree as Node
+from apted import APTED
+from apted.helpers import Tree as Node
 
 from logitbook.store.syntax import Tree, pruned
 

@@ -4,15 +4,14 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
-lazy import pooch
-lazy from huggingface_hub import hf_hub_download
-
 from logitbook.store.cache import cache_folder
 from logitbook.store.errors import LogitbookError
 
 
 def download_archive(url: str, name: str) -> Path:
     """Unpack a zip archive into the cache."""
+    import pooch
+
     folder = cache_folder() / "data" / name
     _retrieve(url, known_hash=None, path=folder, processor=pooch.Unzip(extract_dir="files"))
     return folder / "files"
@@ -26,6 +25,8 @@ def download_file(url: str, name: str, sha256: str | None) -> Path:
 
 def download_hub_split(repository: str, configuration: str, split: str) -> Path:
     """From the hub's own Parquet copy, which needs none of a data set's code. The run records the file's hash."""
+    from huggingface_hub import hf_hub_download
+
     try:
         name = f"{configuration}/{split}/0000.parquet"
         return Path(hf_hub_download(repository, name, repo_type="dataset", revision="refs/convert/parquet"))
@@ -36,6 +37,8 @@ def download_hub_split(repository: str, configuration: str, split: str) -> Path:
 
 
 def _retrieve(url: str, **options: Any) -> None:
+    import pooch
+
     try:
         pooch.retrieve(url, **options)
     except (OSError, BadZipFile, ValueError) as error:

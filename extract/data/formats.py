@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-lazy import pyarrow.parquet
-lazy from python_calamine import CalamineError, CalamineWorkbook
 
 from logitbook.extract.data import delimited, grid
 from logitbook.extract.data.values import as_cells, as_text
@@ -80,6 +78,8 @@ def rows_of(mapping: Any) -> list[Any]:
 
 
 def _parquet(path: Path, options: ReadOptions) -> Records:
+    import pyarrow.parquet
+
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             yield from arrow_records(file.iter_batches(4096))
@@ -88,6 +88,8 @@ def _parquet(path: Path, options: ReadOptions) -> Records:
 
 
 def _workbook(path: Path, options: ReadOptions) -> Records:
+    from python_calamine import CalamineError, CalamineWorkbook
+
     try:
         with CalamineWorkbook.from_path(path) as book:
             if options.sheet is not None and options.sheet not in book.sheet_names:

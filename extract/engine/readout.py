@@ -12,7 +12,6 @@ from logitbook.extract.engine.network import WholeNetwork
 from logitbook.extract.engine.readings import BOUNDARY, ENTROPY, LOG_NORMALIZER, LOGIT, RANK, Layout
 from logitbook.extract.engine.transfer import to_device
 from logitbook.extract.engine.walks import Step
-lazy from logitbook.extract.engine.readout_kernel import reduce_logits
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +75,8 @@ def _read_in_steps(logits: Tensor, rows: Tensor, targets: Tensor, boundaries: Te
 
 
 def _read_in_one_pass(logits: Tensor, rows: Tensor, targets: Tensor, boundaries: Tensor, layout: Layout) -> Tensor:
+    from logitbook.extract.engine.readout_kernel import reduce_logits
+
     readings = boundaries.new_empty(len(rows), layout.width)
     maxima = reduce_logits(logits, rows, targets, boundaries, readings, _BLOCK)
     if layout.top_k:

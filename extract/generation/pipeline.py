@@ -1,7 +1,6 @@
 """Generating, with tokenising and writing on threads of their own."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,28 +8,26 @@ import numpy as np
 import pyarrow as pa
 from tqdm.auto import tqdm
 
+from logitbook.extract.backends.backend import Deliver
 from logitbook.extract.engine.readings import BOUNDARY, Layout
 from logitbook.extract.generation.generator import Generator
 from logitbook.extract.generation.hypotheses import Hypothesis
 from logitbook.extract.generation.prompts import Prompt
 from logitbook.extract.generation.transcript import Transcriber
-from logitbook.extract.pipeline import ahead, tally_of
+from logitbook.extract.pipeline import ahead
 from logitbook.extract.token_rows import token_lists
 from logitbook.store.records import Detail, results_table
-from logitbook.store.writer import SECONDS_A_SAVE, Writer
+from logitbook.store.writer import SECONDS_A_SAVE
 
 
 def generate(
-    blocks: Iterator[list[Prompt]], generator: Generator, scorer: str, detail: Detail, writer: Writer, progress: tqdm
-) -> Counter[str]:
+    blocks: Iterator[list[Prompt]], generator: Generator, scorer: str, detail: Detail, deliver: Deliver, progress: tqdm
+) -> None:
     layout = generator.engine.layout(detail)
-    tally: Counter[str] = Counter()
 
     def save(finished: list[Hypothesis]) -> None:
         if finished:
-            results = _results(finished, generator.transcriber, scorer, detail, layout)
-            writer.add_results(results)
-            tally.update(tally_of(results))
+            deliver(_results(finished, generator.transcriber, scorer, detail, layout))
 
     unsaved: list[Hypothesis] = []
     with ThreadPoolExecutor(1, "plan") as planning, ThreadPoolExecutor(1, "write") as writing:
@@ -46,7 +43,6 @@ def generate(
             saving.result()
         finally:  # Also after an error or Ctrl-C.
             writing.submit(save, unsaved).result()
-    return tally
 
 
 def _results(

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from logitbook.extract.engine.attention import KeysAndValues
-lazy from logitbook.extract.generation.pool_kernel import attend_in_pool
 
 
 class Pool:
@@ -71,6 +70,8 @@ class PoolAttention:
         self._n_layers += 1
         query, scale = query[0].transpose(0, 1), options.get("scaling") or query.shape[-1] ** -0.5
         if query.is_cuda:
+            from logitbook.extract.generation.pool_kernel import attend_in_pool
+
             return attend_in_pool(query, keys, values, *self._sequences, scale, options.get("softcap"))[None], None
         if (heads := (query.shape[1], len(keys))) not in self._sparse:
             self._sparse[heads] = _SparseAttention(*self._sequences, *heads, keys.shape[1])

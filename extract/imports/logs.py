@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
-lazy from inspect_ai.log import read_eval_log
-
 from logitbook.extract.imports.scores import Score
 from logitbook.store.errors import InputError, LogitbookError
 
@@ -52,8 +50,11 @@ def _sample_scores(sample: dict[str, Any], model: str | None, task: str, where: 
 
 
 def _of_inspect(file: Path) -> Iterator[Score]:
+
     if find_spec("inspect_ai") is None:
         raise LogitbookError(f"{file} is a log of Inspect. To read it: pip install inspect-ai")
+    from inspect_ai.log import read_eval_log
+
     try:
         log = read_eval_log(file, resolve_attachments=True)
     except (ValueError, KeyError, BadZipFile) as error:

@@ -13,10 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-lazy import transformers
-lazy from peft import PeftModel
-lazy from transformers import AutoConfig, AutoTokenizer
-lazy from transformers.utils import logging
 
 from logitbook.extract.models import hub
 from logitbook.extract.models.file_hashes import hash_files
@@ -59,12 +55,16 @@ class Checkpoint:
         return self.placement.chosen_dtype(saved[0][0] if saved else "float32")
 
     def config(self) -> Any:
+        from transformers import AutoConfig
+
         if self._base:
             return self._base.config()
         with self.loading():
             return AutoConfig.from_pretrained(self._folder, trust_remote_code=self.trust_remote_code)
 
     def tokenizer(self) -> Any:
+        from transformers import AutoTokenizer
+
         if not hub.matching(self._folder, ["tokenizer*", "vocab.*", "*.model"]):
             if self._base:
                 return self._base.tokenizer()
@@ -101,7 +101,11 @@ class Checkpoint:
         return self._base.raw_config() if self._base else _read_json(self._folder / "config.json")
 
     def network(self, auto_class: str | None = None) -> Any:
+        import transformers
+
         if self._base:
+            from peft import PeftModel
+
             with self.loading():
                 return PeftModel.from_pretrained(self._base.network(auto_class), self._folder)
         weight_bytes = self._parameters_by_dtype.total() * BYTES_A_NUMBER[self.dtype()]
@@ -175,6 +179,8 @@ class Checkpoint:
 
     @contextmanager
     def loading(self) -> Iterator[None]:
+        from transformers.utils import logging
+
         verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
         logging.set_verbosity_error()
         logging.disable_progress_bar()

@@ -4,9 +4,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-lazy from huggingface_hub import errors, snapshot_download
-lazy from huggingface_hub.utils.tqdm import tqdm
-
 from logitbook.store.errors import InputError, LogitbookError
 
 SAFE_WEIGHTS = ["model.safetensors", "model-*.safetensors", "model.safetensors-*", "adapter_model.safetensors"]
@@ -40,6 +37,9 @@ def training_step(name: str) -> int | None:
 
 def locate(name: str, patterns: list[str]) -> Path:
     """A local folder as it is, or the hub's snapshot with the files that match."""
+    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
     folder = Path(name).expanduser()
     if folder.is_dir():
         return folder

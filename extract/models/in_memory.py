@@ -5,8 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-lazy import torch
-
 from logitbook.extract.models.kinds import Kind, Style, kind_of
 from logitbook.extract.models.placement import Placement
 from logitbook.store.errors import InputError
@@ -84,4 +82,6 @@ class InMemory:
 
 
 def _hash_tensor(tensor: Any) -> str:
+    import torch
+
     return hashlib.sha256(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()).hexdigest()

@@ -3,8 +3,6 @@
 from enum import StrEnum
 from typing import Any
 
-lazy from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
-
 
 class Kind(StrEnum):
     CAUSAL = "causal"
@@ -27,6 +25,8 @@ class Style(StrEnum):
 
 
 def kind_of(config: Any) -> Kind:
+    from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
     if getattr(config, "is_encoder_decoder", False):
         return Kind.SEQ2SEQ
     can_mask = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES

@@ -5,20 +5,21 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from logitbook.extract.data.values import as_text
 from logitbook.extract.models import hub
 from logitbook.extract.models.checkpoint import Checkpoint
+from logitbook.extract.models.cluster import Cluster
 from logitbook.extract.models.in_memory import InMemory
 from logitbook.extract.models.placement import Placement
 from logitbook.extract.models.process import share_cores
-from logitbook.store.errors import LogitbookError
-lazy from logitbook.extract.engine.engine import Engine
-lazy from logitbook.extract.engine.probe import fastest_engine
-lazy from logitbook.extract.engine.vocabulary import Vocabulary
-lazy from logitbook.extract.generation.generator import Generator
-lazy from logitbook.extract.generation.probe import fastest_generator
+from logitbook.store.errors import InputError, LogitbookError
+
+if TYPE_CHECKING:
+    from logitbook.extract.engine.engine import Engine
+    from logitbook.extract.engine.vocabulary import Vocabulary
+    from logitbook.extract.generation.generator import Generator
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Model:
 
     Pass one object to several calls and it is loaded once. `info` adds columns to the `models` view.
     `stock_layers` keeps the model's own layers, where oneDNN's linear ones or fused norms would be faster.
+    `workers` runs that many replicas on Ray, and `ray` is the address of a cluster to run them on.
     """
 
     def __init__(
@@ -48,17 +50,22 @@ class Model:
         device: str = "auto",
         dtype: str = "auto",
         device_map: str | dict[str, Any] | None = None,
+        workers: int | None = None,
+        ray: str | None = None,
         info: Mapping[str, object] | None = None,
         trust_remote_code: bool = False,
         allow_pickle: bool = False,
         stock_layers: bool = False,
     ) -> None:
         share_cores()
-        placement = Placement(str(device), str(dtype).removeprefix("torch."), device_map)
+        cluster = Cluster(workers, ray) if workers is not None or ray else None
+        placement = Placement(str(device), str(dtype).removeprefix("torch."), device_map, cluster)
         self._open: Callable[[], Checkpoint | InMemory]
         if isinstance(source, str | PathLike):
             address = fspath(source).rstrip("/") or "/"
             self._open = partial(Checkpoint, address, placement, trust_remote_code, allow_pickle)
+        elif cluster:
+            raise InputError("Workers load a model from its files. Save it, and give its folder.")
         else:
             address = getattr(source, "name_or_path", "") or type(source).__name__
             self._open = partial(InMemory, source, tokenizer, placement)
@@ -96,19 +103,23 @@ class Snapshot:
         self.label = label
         self.name = label.name
         self.source = source
-        self._stock_layers = stock_layers
+        self.stock_layers = stock_layers
         self.fingerprint = source.fingerprint()
         self.dtype = source.dtype()
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
+        from logitbook.extract.engine.vocabulary import Vocabulary
+
         return Vocabulary(
             self.name, self.source.tokenizer(), self.source.config(), self.source.kind(), self.source.end_tokens()
         )
 
     @cached_property
     def engine(self) -> Engine:
-        engine = fastest_engine(self.source.network(), self.vocabulary, self._stock_layers)
+        from logitbook.extract.engine.probe import fastest_engine
+
+        engine = fastest_engine(self.source.network(), self.vocabulary, self.stock_layers)
         if self.source.fingerprint() != self.fingerprint:
             raise LogitbookError(f"The files of {self.name} changed while it was loading. Run the command again.")
         return engine
@@ -119,4 +130,6 @@ class Snapshot:
 
     @cached_property
     def generator(self) -> Generator:
+        from logitbook.extract.generation.probe import fastest_generator
+
         return fastest_generator(self.engine, self.vocabulary)

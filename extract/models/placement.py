@@ -5,8 +5,7 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
-lazy import torch
-
+from logitbook.extract.models.cluster import Cluster
 from logitbook.store.errors import InputError, unknown
 
 log = logging.getLogger(__name__)
@@ -20,16 +19,24 @@ class Placement:
     device: str = "auto"
     dtype: str = "auto"
     device_map: str | dict[str, Any] | None = None
+    cluster: Cluster | None = None
 
     def __post_init__(self) -> None:
         if self.dtype not in ("auto", *BYTES_A_NUMBER):
             raise InputError(unknown("dtype", self.dtype, ["auto", *BYTES_A_NUMBER]))
         if self.device.partition(":")[0] not in ("auto", "cpu", "cuda", "mps"):
             raise InputError(unknown("device", self.device, ["auto", "cpu", "cuda", "cuda:N", "mps"]))
+        if self.cluster and (self.device_map or self.device not in ("auto", "cpu", "cuda")):
+            raise InputError("Ray gives each worker one GPU. Leave out --device-map, and give --device cuda or cpu.")
 
     def chosen_device(self) -> str:
+
         if self.device == "cpu":
             return "cpu"
+        if self.cluster:  # Its GPUs may be on other machines.
+            return "cuda" if self.device == "cuda" or self.cluster.n_gpus() else "cpu"
+        import torch
+
         gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
         present = [*["cuda"] * bool(gpus), *gpus, *["mps"] * torch.backends.mps.is_available(), "cpu"]
         if self.device not in ("auto", *present):
@@ -44,6 +51,8 @@ class Placement:
 
     def chosen_map(self, weight_bytes: int) -> str | dict[str, Any]:
         """Spread the model out if asked to, or if it would not fit on one GPU."""
+        import torch
+
         device = self.chosen_device()
         if self.device_map is not None:
             return self.device_map

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from logitbook.extract.engine.encoding import Encoder
 from logitbook.extract.models.kinds import Style
@@ -24,7 +24,9 @@ from logitbook.extract.writing.settings import WritingSettings
 from logitbook.extract.writing.tasks import Lesson
 from logitbook.store.errors import InputError
 from logitbook.store.keys import digest
-lazy from logitbook.extract.rationales.objective import Choosing
+
+if TYPE_CHECKING:
+    from logitbook.extract.rationales.objective import Choosing
 
 RATIONALE_TOKENS = 128
 
@@ -88,9 +90,12 @@ class Teacher:
         self, label: str, cases: tuple[Sequence[Case], Sequence[Case]], variation: Variation, seed: int, **notes: Any
     ) -> Training:
         """From training and validation cases."""
+
         content = [[(case.reading(None), case.rationales, case.gold) for case in own] for own in cases]
 
         def objective() -> Choosing:
+            from logitbook.extract.rationales.objective import Choosing
+
             return Choosing(Encoder(self._base.vocabulary, Rules()), *cases, variation)
 
         key = digest(content, vars(variation))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from logitbook.extract.design import lowest_hashes
 from logitbook.extract.engine.encoding import Encoder, Text
@@ -16,7 +16,9 @@ from logitbook.extract.writing.tasks import Lesson, WritingStudy
 from logitbook.extract.writing.wording import word
 from logitbook.store.errors import InputError, unknown
 from logitbook.store.keys import digest
-lazy from logitbook.extract.training.objectives import Imitation
+
+if TYPE_CHECKING:
+    from logitbook.extract.training.objectives import Imitation
 
 _HELD_OUT, _MOST_HELD_OUT = 0.05, 500  # items
 
@@ -49,6 +51,7 @@ def imitation(
     recipe: Recipe,
     data: list[dict[str, str | None]],
 ) -> Training:
+
     style, texts = base.source.style(), []
     for lesson in lessons:
         context, messages, *_ = word(lesson.ask, style, settings)
@@ -63,6 +66,8 @@ def imitation(
         encoder, items = Encoder(base.vocabulary, replace(settings, score_eos=True)), [text.item for text in texts]
         held_out = lowest_hashes(items, min(int(_HELD_OUT * len(set(items))), _MOST_HELD_OUT), recipe.seed + 1)
         training, validation = ([text for text in texts if (text.item in held_out) == side] for side in (False, True))
+        from logitbook.extract.training.objectives import Imitation
+
         return Imitation(encoder, encoder.encode(training), encoder.encode(validation))
 
     return Training(

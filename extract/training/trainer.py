@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
@@ -17,13 +17,11 @@ from logitbook.store import InputError, LogitbookError, Store
 from logitbook.store.keys import digest
 from logitbook.store.records import TrainingRecord
 from logitbook.store.writer import Writer
-lazy from logitbook.extract.engine.probe import fastest_engine
-lazy from logitbook.extract.training.loop import fit
-lazy from logitbook.extract.training.objectives import Objective
+
+if TYPE_CHECKING:
+    from logitbook.extract.training.objectives import Objective
 
 VERSION = 1  # Raise it when the same recipe would train another model.
-
-type _Deferred = Callable[[], Objective]  # A dataclass would evaluate the annotation, and so import torch.
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Training:
     base: Snapshot
     recipe: Recipe
     content: str  # a hash of the examples and the objective
-    objective: _Deferred
+    objective: Callable[[], Objective]
     data: list[dict[str, str | None]]
     notes: dict[str, Any] = field(default_factory=dict)  # for the folder's account
 
@@ -59,6 +57,9 @@ class Training:
         return account
 
     def _train(self, objective: Objective, work: Path, folder: Path, store: Store, show: bool) -> dict[str, Any]:
+        from logitbook.extract.engine.probe import fastest_engine
+        from logitbook.extract.training.loop import fit
+
         source = self.base.source
         if not isinstance(source, Checkpoint) or source.is_adapter:
             raise InputError("Training starts from a hub id or a folder with a whole model.")

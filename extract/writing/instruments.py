@@ -9,11 +9,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-lazy import bllipparser
-lazy import nltk
-lazy import torch
-lazy from sentence_transformers import SentenceTransformer
-
 from logitbook.extract.engine.encoding import Text
 from logitbook.extract.generation.decoding import split_thinking
 from logitbook.extract.models import hub
@@ -23,7 +18,6 @@ from logitbook.extract.models.model import Label, Snapshot
 from logitbook.store.errors import LogitbookError
 from logitbook.store.keys import digest
 from logitbook.store.records import GIVEN
-lazy from logitbook.extract.engine.engine import exact_inference
 
 # BLLIP's wrapper uses one macro that Python has since dropped.
 INSTALL_PARSER = "CPPFLAGS='-DPyWeakref_GET_OBJECT(r)=((PyWeakReference*)r)->wr_object' pip install bllipparser"
@@ -51,10 +45,13 @@ def given_texts(writer: str, content: str, marks: tuple[str, ...]) -> Instrument
 
 def classifier(snapshot: Snapshot, *, entailment: int | None) -> Instrument:
     """The logit of the label that the continuation names, or that of the context entailing the continuation."""
+
     source = snapshot.source
     load = cache(lambda: (source.tokenizer(), source.network("AutoModelForSequenceClassification").eval()))
 
     def measure(texts: Sequence[Text]) -> dict[str, list[Any]]:
+        from logitbook.extract.engine.engine import exact_inference
+
         tokenizer, model = load()
         inputs = [text.context if entailment is None else (text.context, text.continuation) for text in texts]
         rows = {one: row for row, one in enumerate(dict.fromkeys(inputs))}
@@ -76,12 +73,15 @@ def classifier(snapshot: Snapshot, *, entailment: int | None) -> Instrument:
 
 def sentence_encoder(snapshot: Snapshot) -> Instrument:
     """The cosine between the embeddings of the context and the continuation."""
+
     source = snapshot.source
     assert isinstance(source, Checkpoint)
     name, revision = hub.split_revision(source.name)
 
     @cache
     def load() -> Any:
+        from sentence_transformers import SentenceTransformer
+
         with source.loading():
             return SentenceTransformer(
                 str(Path(name).expanduser()) if Path(name).expanduser().is_dir() else name,
@@ -92,6 +92,8 @@ def sentence_encoder(snapshot: Snapshot) -> Instrument:
             )
 
     def measure(texts: Sequence[Text]) -> dict[str, list[Any]]:
+        import torch
+
         both = [text.context for text in texts] + [text.continuation for text in texts]
         rows = {text: row for row, text in enumerate(dict.fromkeys(both))}
         vectors = load().encode(list(rows), convert_to_tensor=True, show_progress_bar=False).float()
@@ -105,6 +107,8 @@ def sentence_encoder(snapshot: Snapshot) -> Instrument:
 
 def parser() -> Instrument:
     """The continuation's constituency parse, by Charniak and Johnson's reranking parser. Too long a text has none."""
+    import nltk
+
     if find_spec("bllipparser") is None:
         raise LogitbookError(f"The parser is not installed. With a C++ compiler, run: {INSTALL_PARSER}")
     try:
@@ -113,6 +117,8 @@ def parser() -> Instrument:
         raise LogitbookError(f"The parser needs its model: python -m nltk.downloader {_PARSER_MODEL}") from None
 
     def parse(text: str) -> str | None:
+        import bllipparser
+
         plain = re.sub(r"[<>\0]", " ", text)  # Its own tokenizer reads these as marks.
         if not 0 < len(words := bllipparser.tokenize(plain)) <= _MOST_WORDS_TO_PARSE:
             return None
@@ -126,4 +132,6 @@ def parser() -> Instrument:
 @cache
 def _reranking_parser(folder: str) -> Any:
     """A process can load only one."""
+    import bllipparser
+
     return bllipparser.RerankingParser.from_unified_model_dir(folder)

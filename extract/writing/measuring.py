@@ -7,7 +7,8 @@ from itertools import batched
 import pyarrow as pa
 
 from logitbook.extract.design import Design
-from logitbook.extract.job import Outcome, progress_bar, start
+from logitbook.extract.job import Outcome
+from logitbook.extract.progress import progress_bar, start
 from logitbook.extract.recorder import Place, Recorder
 from logitbook.extract.writing.instruments import Instrument
 from logitbook.store.records import GIVEN, ScorerRecord, results_table

@@ -1,0 +1,1 @@
+"""What computes a job's texts: this process, Ray's workers or a server."""

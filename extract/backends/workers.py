@@ -1,0 +1,167 @@
+"""Replicas of a model on Ray's workers. Each runs the local back end, and Ray hands out the work and retries it."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pyarrow as pa
+from tqdm.auto import tqdm
+
+from logitbook.extract.backends.backend import Deliver
+from logitbook.extract.backends.local import Local
+from logitbook.extract.engine.encoding import Text
+from logitbook.extract.models.checkpoint import Checkpoint
+from logitbook.extract.models.cluster import Cluster
+from logitbook.extract.models.model import Label, Snapshot
+from logitbook.extract.models.placement import Placement
+from logitbook.extract.pending import Pending
+from logitbook.extract.progress import start
+from logitbook.store.errors import LogitbookError
+from logitbook.store.records import Detail, ScorerRecord
+
+_RETRIES = 3
+_SECONDS_A_SHARE = 4  # Long enough to keep a GPU busy, and short enough that a kill loses little.
+_FIRST_SHARE = 16  # texts
+
+
+@dataclass
+class Workers(Local):
+    cluster: Cluster
+
+    def blocks(self, pending: Pending, detail: Detail) -> Iterator[list[Text]]:
+        """The workers tokenise."""
+        self.check(pending, skip=0)
+        yield from pending.blocks(self.reading_width(detail))
+
+    def record(self) -> ScorerRecord:
+        return _answer(self._replicas[0].record.remote())
+
+    def compute(self, blocks: Iterator[list[Text]], detail: Detail, deliver: Deliver, progress: tqdm) -> None:
+        import ray
+
+        pool, shares = ray.util.ActorPool(self._replicas), Shares(blocks)
+        try:
+            while True:
+                while pool.has_free() and (share := shares.take()):
+                    pool.submit(lambda replica, texts: replica.compute.remote(texts, detail), share)
+                if not pool.has_next():
+                    return
+                results, seconds = _explained(pool.get_next_unordered)
+                deliver(results)
+                shares.adjust(len(results), seconds)
+                if not progress.n:
+                    start(progress)
+                progress.update(len(results))
+        finally:  # The next model needs their GPUs.
+            for replica in vars(self).pop("_replicas"):
+                ray.kill(replica)
+
+    @cached_property
+    def _replicas(self) -> list[Any]:
+        import ray
+
+        source, label = self.snapshot.source, self.snapshot.label
+        assert isinstance(source, Checkpoint)
+        device = source.placement.chosen_device()
+        n_replicas, resources = self.cluster.replicas(device)
+        theirs = replace(source, name=label.address, placement=Placement(device, self.snapshot.dtype))
+        model = Copy(label, theirs, self.snapshot.stock_layers, self.snapshot.fingerprint)
+        work = self.rules, self.scorer, self.generates, self.is_fitted
+        actor: Any = ray.remote(max_restarts=_RETRIES, max_task_retries=_RETRIES, **resources)(Replica)
+        return [actor.remote(model, work, max(int(resources["num_cpus"]), 1)) for _ in range(n_replicas)]
+
+
+class Shares:
+    """Stretches of the sorted texts, so that those with one prefix meet on one worker."""
+
+    def __init__(self, blocks: Iterator[list[Text]]) -> None:
+        self._blocks = blocks
+        self._left: list[Text] = []
+        self._size = _FIRST_SHARE
+
+    def take(self) -> list[Text]:
+        left = self._left or next(self._blocks, [])
+        stop = min(self._size, len(left))
+        while stop < min(2 * self._size, len(left)) and _has_same_prompt(left[stop - 1], left[stop]):
+            stop += 1
+        self._left = left[stop:]
+        return left[:stop]
+
+    def adjust(self, n_texts: int, seconds: float) -> None:
+        self._size = max(1, min(int(n_texts * _SECONDS_A_SHARE / seconds), 8 * self._size, 1 << 20))
+
+
+def _has_same_prompt(first: Text, second: Text) -> bool:
+    return bool(first.context or first.messages) and (first.context, first.messages) == (
+        second.context,
+        second.messages,
+    )
+
+
+@dataclass(frozen=True)
+class Copy:
+    """What a worker needs to open the coordinator's model from its own files."""
+
+    label: Label
+    source: Checkpoint
+    stock_layers: bool
+    fingerprint: str
+
+    def open(self) -> Snapshot:
+        snapshot = Snapshot(self.label, self.source, self.stock_layers)
+        if snapshot.fingerprint != self.fingerprint:
+            raise LogitbookError(f"A worker's files of {self.label.name} differ from those on this machine.")
+        return snapshot
+
+
+class Replica:
+    """It loads at its first call, since an error in an actor's constructor would come back as its death."""
+
+    def __init__(self, model: Copy, work: tuple[Any, ...], n_threads: int) -> None:
+        self._model = model
+        self._work = work
+        self._n_threads = n_threads
+        self._drafts = TemporaryDirectory(prefix="logitbook-")
+        logging.getLogger("logitbook").addHandler(logging.StreamHandler())
+
+    @cached_property
+    def _local(self) -> Local:
+        import torch
+
+        torch.set_num_threads(self._n_threads)
+        local = Local(self._model.open(), *self._work, drafts=Path(self._drafts.name))  # type: ignore[misc]
+        _ = local.snapshot.generator if local.generates else local.snapshot.engine
+        return local
+
+    def record(self) -> ScorerRecord:
+        return self._local.record()
+
+    def compute(self, texts: list[Text], detail: Detail) -> tuple[pa.Table, float]:
+        """The results, and the seconds that they took."""
+        local, started = self._local, time.perf_counter()
+        results: list[pa.Table] = []
+        local.compute(iter([local.encode(texts)]), detail, results.append, tqdm(disable=True))
+        return pa.concat_tables(results), time.perf_counter() - started
+
+
+def _answer(reference: Any) -> Any:
+    import ray
+
+    return _explained(lambda: ray.get(reference))
+
+
+def _explained(wait: Any) -> Any:
+    from ray.exceptions import RayError, RayTaskError
+
+    try:
+        return wait()
+    except RayTaskError as error:
+        raise error.cause from None
+    except RayError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise LogitbookError(f"Ray gave up on a worker. {cause} Finished work is stored.") from error

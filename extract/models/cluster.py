@@ -1,0 +1,51 @@
+"""A Ray cluster, started on this machine or joined at an address, and how many replicas of a model it holds."""
+
+import logging
+import os
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from logitbook.store.errors import InputError, LogitbookError
+
+MOST_WORKERS = 4096
+
+
+@dataclass(frozen=True)
+class Cluster:
+    workers: int | None  # default: one for each GPU, or else for each node
+    address: str | None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and not 1 <= self.workers <= MOST_WORKERS:
+            raise InputError(f"workers should be from 1 to {MOST_WORKERS}.")
+        if find_spec("ray") is None:
+            raise LogitbookError("Workers run on Ray, which needs Python 3.14: pip install ray")
+
+    def n_gpus(self) -> int:
+        return int(sum(node.get("GPU", 0) for node in self._nodes()))
+
+    def replicas(self, device: str) -> tuple[int, dict[str, float]]:
+        """How many, and what each one reserves."""
+        on_gpus = device == "cuda"
+        nodes = [node for node in self._nodes() if node.get("GPU" if on_gpus else "CPU")]
+        count = self.workers or (self.n_gpus() if on_gpus else len(nodes))
+        if not nodes or (on_gpus and count > self.n_gpus()):
+            has = f"{self.n_gpus()} GPUs" if on_gpus else "no CPUs"
+            raise InputError(f"The cluster has {has}, which is too few for {count} workers.")
+        if on_gpus:
+            cores = min(node.get("CPU", 0) / node["GPU"] for node in nodes)
+        else:
+            cores = min(node["CPU"] for node in nodes) / -(-count // len(nodes))
+        return count, {"num_gpus": on_gpus, "num_cpus": int(cores) or int(cores * 1000) / 1000}
+
+    def _nodes(self) -> list[dict[str, float]]:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        import ray
+
+        if not ray.is_initialized():  # A program's own connection is used as it is.
+            private = {} if self.address else {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+            try:
+                ray.init(self.address or "local", logging_level=logging.ERROR, **private)
+            except (ConnectionError, ValueError, RuntimeError) as error:
+                raise LogitbookError(f"Cannot reach Ray at {self.address or 'this machine'}: {error}") from None
+        return [node["Resources"] for node in ray.nodes() if node["Alive"]]
