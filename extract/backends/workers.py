@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -39,11 +40,11 @@ class Workers(Local):
         yield from pending.blocks(self.reading_width(detail))
 
     def record(self) -> ScorerRecord:
-        return _answer(self._replicas[0].record.remote())
+        with _explained():
+            return self.cluster.connect().get(self._replicas[0].record.remote())
 
     def compute(self, blocks: Iterator[list[Text]], detail: Detail, deliver: Deliver, progress: tqdm) -> None:
-        import ray
-
+        ray = self.cluster.connect()
         pool, shares = ray.util.ActorPool(self._replicas), Shares(blocks)
         try:
             while True:
@@ -51,7 +52,8 @@ class Workers(Local):
                     pool.submit(lambda replica, texts: replica.compute.remote(texts, detail), share)
                 if not pool.has_next():
                     return
-                results, seconds = _explained(pool.get_next_unordered)
+                with _explained():
+                    results, seconds = pool.get_next_unordered()
                 deliver(results)
                 shares.adjust(len(results), seconds)
                 if not progress.n:
@@ -63,9 +65,7 @@ class Workers(Local):
 
     @cached_property
     def _replicas(self) -> list[Any]:
-        import ray
-
-        source, label = self.snapshot.source, self.snapshot.label
+        ray, source, label = self.cluster.connect(), self.snapshot.source, self.snapshot.label
         assert isinstance(source, Checkpoint)
         device = source.placement.chosen_device()
         n_replicas, resources = self.cluster.replicas(device)
@@ -149,17 +149,12 @@ class Replica:
         return pa.concat_tables(results), time.perf_counter() - started
 
 
-def _answer(reference: Any) -> Any:
-    import ray
-
-    return _explained(lambda: ray.get(reference))
-
-
-def _explained(wait: Any) -> Any:
+@contextmanager
+def _explained() -> Iterator[None]:
     from ray.exceptions import RayError, RayTaskError
 
     try:
-        return wait()
+        yield
     except RayTaskError as error:
         raise error.cause from None
     except RayError as error:

@@ -4,6 +4,7 @@ import logging
 import os
 from dataclasses import dataclass
 from importlib.util import find_spec
+from typing import Any
 
 from logitbook.store.errors import InputError, LogitbookError
 
@@ -20,6 +21,10 @@ class Cluster:
             raise InputError(f"workers should be from 1 to {MOST_WORKERS}.")
         if find_spec("ray") is None:
             raise LogitbookError("Workers run on Ray, which needs Python 3.14: pip install ray")
+        # Ray reads these when it is first imported.
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        if not self.address:  # On Linux too, this keeps a cluster of one machine off the network.
+            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 
     def n_gpus(self) -> int:
         return int(sum(node.get("GPU", 0) for node in self._nodes()))
@@ -36,16 +41,18 @@ class Cluster:
             cores = min(node.get("CPU", 0) / node["GPU"] for node in nodes)
         else:
             cores = min(node["CPU"] for node in nodes) / -(-count // len(nodes))
-        return count, {"num_gpus": on_gpus, "num_cpus": int(cores) or int(cores * 1000) / 1000}
+        return count, {"num_gpus": int(on_gpus), "num_cpus": int(cores) or int(cores * 1000) / 1000}
 
-    def _nodes(self) -> list[dict[str, float]]:
-        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    def connect(self) -> Any:
+        """The module `ray`, ready for use."""
         import ray
 
         if not ray.is_initialized():  # A program's own connection is used as it is.
-            private = {} if self.address else {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
             try:
-                ray.init(self.address or "local", logging_level=logging.ERROR, **private)
-            except (ConnectionError, ValueError, RuntimeError) as error:
+                ray.init(self.address or "local", include_dashboard=False, logging_level=logging.ERROR)
+            except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 raise LogitbookError(f"Cannot reach Ray at {self.address or 'this machine'}: {error}") from None
-        return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        return ray
+
+    def _nodes(self) -> list[dict[str, float]]:
+        return [node["Resources"] for node in self.connect().nodes() if node["Alive"]]
