@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
+from logitbook.store.keys import KEY_BYTES
+from logitbook.store.schema import absent_columns
+
 if TYPE_CHECKING:
     from pyarrow.dataset import Dataset
 
@@ -23,7 +26,11 @@ _TABLES = {
     "scorers": _Identity("scorer", better="(device, engine, versions)"),
     "runs": _Identity("name, model, scorer, design, family, parent, purpose", better="started_at"),
     "training": _Identity("training, folder, step, metric", better="value"),
-    "results": _Identity("scorer, input", better="(has_logits, top_k, logprob, value, text)"),
+    # The options of one question, which have the longer keys, must all come from the same reply.
+    "results": _Identity(
+        "scorer, input",
+        better=f"(has_logits, top_k, if(octet_length(input) > {KEY_BYTES}, text, NULL), logprob, value, text)",
+    ),
 }
 _STORED_TABLES = [*_TABLES, "tokens"]
 
@@ -36,10 +43,12 @@ def insert_arrivals(connection: duckdb.DuckDBPyConnection, catalog: str, spooled
         connection.execute(f"INSERT INTO {catalog}.raw_{table} BY NAME FROM new_{table} {order}")
 
 
-def overlay_arrivals(connection: duckdb.DuckDBPyConnection, catalog: str, spooled: dict[str, Dataset]) -> None:
+def overlay_arrivals(
+    connection: duckdb.DuckDBPyConnection, catalog: str, version: int, spooled: dict[str, Dataset]
+) -> None:
     arrivals = _define_arrivals(connection, catalog, spooled)
     for table in _STORED_TABLES:
-        rows = f"FROM {catalog}.raw_{table}"
+        rows = f"SELECT * {absent_columns(version, f'raw_{table}')} FROM {catalog}.raw_{table}"
         if arrivals.get(table):
             rows += f" WHERE NOT ({arrivals[table]})"
         if table in arrivals:

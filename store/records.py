@@ -8,6 +8,7 @@ import pyarrow as pa
 
 GIVEN = "given"  # the kind of model, and the finish reason, of texts from elsewhere
 LABELLED = "labelled examples"  # stands as the writer of the texts that test a judge
+SERVED = "served"  # the kind of a model behind an endpoint
 IMPORTED = "imported"  # the family of a run that joins whatever else has its name
 
 TEXT_MAP = pa.map_(pa.string(), pa.string())
@@ -44,6 +45,8 @@ TOKEN = pa.struct(
         "logits": pa.large_list(pa.float32()),
     }
 )
+# A local token is spelled by its vocabulary. A served one brings its own spellings.
+SPELLED_TOKEN = pa.struct([*TOKEN, ("spelling", pa.string()), ("top_spellings", pa.list_(pa.string()))])
 
 # A result travels with its tokens, so neither can be stored without the other.
 RESULTS = pa.schema(
@@ -64,7 +67,12 @@ RESULTS = pa.schema(
         "thinking": pa.large_string(),
         "finish_reason": pa.string(),
         "value": pa.float64(),
-        "tokens": pa.list_(TOKEN),
+        "chosen": pa.bool_(),
+        "served_model": pa.string(),
+        "system_fingerprint": pa.string(),
+        "prompt_tokens": pa.int32(),
+        "completion_tokens": pa.int32(),
+        "tokens": pa.list_(SPELLED_TOKEN),
     }
 )
 _UNLESS_GIVEN = {
@@ -149,6 +157,7 @@ class ScorerRecord(Record):
     start_token: str | None = None
     start_rule: str | None = None
     versions: str | None = None
+    endpoint: str | None = None
 
 
 @dataclass(frozen=True)

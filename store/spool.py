@@ -45,10 +45,15 @@ class Spool:
             return {}
         import pyarrow.dataset
 
+        from logitbook.store.records import RESULTS, ScorerRecord
+
+        grown = {"results": RESULTS, "scorers": ScorerRecord.schema()}  # Older files get nulls for what they lack.
         by_table: dict[str, list[Path]] = {}
         for file in filter(_is_whole, files):
             by_table.setdefault(file.name.partition("-")[0], []).append(file)
-        return {table: pyarrow.dataset.dataset(paths, format="arrow") for table, paths in by_table.items()}
+        return {
+            table: pyarrow.dataset.dataset(paths, grown.get(table), format="arrow") for table, paths in by_table.items()
+        }
 
     def discard(self, files: list[Path]) -> None:
         """Delete folded files, and what killed writers left half-written."""

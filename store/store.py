@@ -58,7 +58,9 @@ class Store:
         with _explained("read", self.path), ExitStack() as stack:
             source, connection, catalog = self._open_readable(stack, copy_if_busy)
             spooled = source.spool.files()  # No fold can delete these while we hold the lock.
-            overlay_arrivals(connection, catalog, self.spool.read(spooled))
+            overlay_arrivals(
+                connection, catalog, format_version(connection, catalog, self.path), self.spool.read(spooled)
+            )
             create_views(connection, temporary=True, only=views)
             yield connection
 
@@ -115,30 +117,19 @@ class Store:
                 connection.execute("COMMIT")
             yield connection, catalog
 
-    def _open_current(self, stack: ExitStack, patience: float) -> Opened:
-        """Open the file for reading, after migrating it if an earlier release wrote it."""
-        with ExitStack() as attempt:
-            connection, catalog = attempt.enter_context(connect(self.path, write=False, patience=patience))
-            if format_version(connection, catalog, self.path) == len(MIGRATIONS):
-                stack.push(attempt.pop_all())
-                return connection, catalog
-        with self._write(patience):
-            pass
-        return stack.enter_context(connect(self.path, write=False, patience=patience))
-
     def _open_readable(self, stack: ExitStack, copy_if_busy: bool) -> tuple[Store, duckdb.DuckDBPyConnection, str]:
         # Wait about as long as a copy would take: the holder may be only another job's fold.
         patience = 1 + self.path.stat().st_size / _BYTES_COPIED_A_SECOND if copy_if_busy else PATIENCE_SECONDS
         for _ in range(_COPY_ATTEMPTS):
             try:
-                return self, *self._open_current(stack, patience)
+                return self, *stack.enter_context(connect(self.path, write=False, patience=patience))
             except StoreBusyError as error:
                 busy = error
             if not copy_if_busy:
                 break
             if copied := stack.enter_context(quiet_copy(self.path, self.spool)):
                 copy = Store(copied)
-                return copy, *copy._open_current(stack, 0)
+                return copy, *stack.enter_context(connect(copy.path, write=False, patience=0))
         raise StoreBusyError(f"{busy} Close that connection, or open it with read_only=True.")
 
 

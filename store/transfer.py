@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from logitbook.store.records import REQUESTS, RESULTS, TOKEN, RunRecord, ScorerRecord, TrainingRecord
+from logitbook.store.records import REQUESTS, RESULTS, SPELLED_TOKEN, RunRecord, ScorerRecord, TrainingRecord
 from logitbook.store.writer import Writer
 
 _VALUES_A_CHUNK = 8_000_000  # numbers, at about 30 a token
@@ -35,7 +35,7 @@ def _results(source: duckdb.DuckDBPyConnection, prefix: str) -> Iterator[pa.Tabl
     """With their tokens, in chunks of bounded size."""
     ranges = source.execute(f"""
         SELECT min(result_id), max(result_id) FROM (
-            SELECT result_id, sum((n_tokens + 1) * (10 + 2 * top_k + 100_000 * has_logits::INTEGER))
+            SELECT result_id, sum((coalesce(n_tokens, 0) + 1) * (10 + 2 * top_k + 100_000 * has_logits::INTEGER))
                 OVER (ORDER BY result_id) // {_VALUES_A_CHUNK} AS chunk
             FROM {prefix}_results
         ) GROUP BY chunk ORDER BY chunk
@@ -48,7 +48,7 @@ def _results(source: duckdb.DuckDBPyConnection, prefix: str) -> Iterator[pa.Tabl
             ORDER BY result_id, position
         """).to_arrow_table()
         bounds = np.searchsorted(tokens["result_id"].to_numpy(), [*results["result_id"].to_numpy(), last + 1])
-        columns = tokens.select([field.name for field in TOKEN]).cast(pa.schema(TOKEN))
-        nested = columns.to_struct_array().combine_chunks() if len(tokens) else pa.array([], TOKEN)
+        columns = tokens.select([field.name for field in SPELLED_TOKEN]).cast(pa.schema(SPELLED_TOKEN))
+        nested = columns.to_struct_array().combine_chunks() if len(tokens) else pa.array([], SPELLED_TOKEN)
         lists = pa.ListArray.from_arrays(bounds.astype(np.int32), nested)
         yield results.append_column("tokens", lists).select(RESULTS.names).cast(RESULTS)

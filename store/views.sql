@@ -24,16 +24,16 @@ WHERE result_id IS NOT NULL AND decoding IS NULL AND value IS NULL
 ORDER BY run, model, request_id;
 
 CREATE OR REPLACE {temporary} VIEW generations AS
-SELECT run, model, item, trial_id, request_id, coalesce(chosen.sample, 0) AS sample, context AS prompt, text, thinking,
-    finish_reason, logprob, n_tokens, n_cut, messages, chosen.max_new_tokens, chosen.temperature, chosen.top_k,
-    chosen.top_p, chosen.typical_p, chosen.eta, chosen.min_p, chosen.beams, chosen.length_penalty, chosen.penalty_alpha,
-    chosen.look_back, chosen.stop, chosen.seed, factors {generation_factors}
+SELECT run, model, item, trial_id, request_id, coalesce(asked.sample, 0) AS sample, context AS prompt, text, thinking,
+    finish_reason, logprob, n_tokens, n_cut, messages, asked.max_new_tokens, asked.temperature, asked.top_k,
+    asked.top_p, asked.typical_p, asked.eta, asked.min_p, asked.beams, asked.length_penalty, asked.penalty_alpha,
+    asked.look_back, asked.stop, asked.seed, factors {generation_factors}
 FROM (
     SELECT *, json_transform(decoding, '{{
         "sample": "BIGINT", "max_new_tokens": "INTEGER", "temperature": "DOUBLE", "top_k": "INTEGER", "top_p": "DOUBLE",
         "typical_p": "DOUBLE", "eta": "DOUBLE", "min_p": "DOUBLE", "beams": "INTEGER", "length_penalty": "DOUBLE",
         "penalty_alpha": "DOUBLE", "look_back": "DOUBLE", "stop": ["VARCHAR"], "seed": "BIGINT"
-    }}') AS chosen
+    }}') AS asked
     FROM named_requests
     WHERE result_id IS NOT NULL AND decoding IS NOT NULL
 )
@@ -46,9 +46,27 @@ WHERE value IS NOT NULL
 ORDER BY run, model, request_id;
 
 CREATE OR REPLACE {temporary} VIEW steps AS
-SELECT run, model, step, step_model, item, trial_id, context, continuation, logprob, n_tokens, value, text, factors
+SELECT run, model, step, step_model, item, trial_id, context, continuation, logprob, n_tokens, value, text,
+    chosen, factors
 FROM named_steps JOIN raw_requests USING (design) JOIN raw_results USING (scorer, input)
 ORDER BY run, model, step, request_id;
+
+CREATE OR REPLACE {temporary} VIEW replies AS
+SELECT run, model, item, trial_id, request_id, continuation, text, chosen, finish_reason, served_model,
+    system_fingerprint, prompt_tokens, completion_tokens, factors
+FROM named_requests SEMI JOIN (FROM raw_scorers WHERE endpoint IS NOT NULL) USING (scorer)
+WHERE result_id IS NOT NULL
+ORDER BY run, model, request_id;
+
+-- By result, so that what several runs or items share counts once.
+CREATE OR REPLACE {temporary} VIEW usage AS
+SELECT model, endpoint, served_model, system_fingerprint, count(*) AS n_results,
+    sum(prompt_tokens)::BIGINT AS prompt_tokens, sum(completion_tokens)::BIGINT AS completion_tokens
+FROM raw_results
+JOIN raw_scorers USING (scorer)
+LEFT JOIN (SELECT scorer, arg_max(model, started_at) AS model FROM raw_runs GROUP BY scorer) USING (scorer)
+WHERE endpoint IS NOT NULL AND finish_reason IS NOT NULL
+GROUP BY ALL ORDER BY ALL;
 
 CREATE OR REPLACE {temporary} VIEW training AS
 SELECT folder, base_model, study, epoch, step, metric, value, settings::JSON AS settings, training
@@ -56,18 +74,21 @@ FROM raw_training
 ORDER BY folder, training, step, metric;
 
 CREATE OR REPLACE {temporary} VIEW tokens AS
-SELECT run, model, item, trial_id, request_id, position, token, token_id, logit,
-    logit::DOUBLE - log_normalizer AS logprob, log_normalizer, rank, entropy, word_end_logprob,
+SELECT run, model, item, trial_id, request_id, position, coalesce(token, spelling) AS token, token_id,
+    if(token_id IS NULL, NULL, named_tokens.logit) AS logit,
+    named_tokens.logit::DOUBLE - named_tokens.log_normalizer AS logprob,
+    if(token_id IS NULL, NULL, named_tokens.log_normalizer) AS log_normalizer, rank, entropy, word_end_logprob,
     char_start, char_end, logits, factors {factors}
 FROM named_tokens
 LEFT JOIN raw_vocabularies USING (vocabulary, token_id);
 
 CREATE OR REPLACE {temporary} VIEW top_tokens AS
-SELECT run, model, item, trial_id, request_id, position, rank, token, token_id, logit,
-    logit::DOUBLE - log_normalizer AS logprob, factors {factors}
+SELECT run, model, item, trial_id, request_id, position, rank, coalesce(token, spelling) AS token, token_id,
+    if(token_id IS NULL, NULL, top_logit) AS logit, top_logit::DOUBLE - log_normalizer AS logprob, factors {factors}
 FROM (
     SELECT run, model, item, trial_id, request_id, position, factors, vocabulary, log_normalizer,
-        generate_subscripts(top_ids, 1) AS rank, unnest(top_ids) AS token_id, unnest(top_logits) AS logit
+        generate_subscripts(top_logits, 1) AS rank, unnest(top_ids) AS token_id, unnest(top_logits) AS top_logit,
+        unnest(top_spellings) AS spelling
     FROM named_tokens
 )
 LEFT JOIN raw_vocabularies USING (vocabulary, token_id);
@@ -80,7 +101,8 @@ WITH pieces AS (
     FROM (
         SELECT *, coalesce(words, regexp_extract_all(continuation, '[\s\p{{Z}}]*[^\s\p{{Z}}]+|^[\s\p{{Z}}]+$')) AS spelled
         FROM named_requests
-        WHERE result_id IS NOT NULL AND decoding IS NULL AND value IS NULL
+        WHERE result_id IS NOT NULL AND decoding IS NULL AND value IS NULL AND n_tokens IS NOT NULL
+            AND text IS NULL
     )
 ), spans AS (
     SELECT *, sum(length(piece)) OVER request::INTEGER AS piece_end, piece_end - length(piece) AS piece_start,
@@ -125,7 +147,7 @@ CREATE OR REPLACE {temporary} VIEW runs AS
 SELECT run, model, study, n_requests, n_stored, n_stored / n_requests AS coverage, n_tokens, superseded, item_limit,
     dtype, device, engine, start_token, start_rule, context_window, stride,
     settings::JSON AS settings, data::JSON AS data, notes::JSON AS notes, versions::JSON AS versions,
-    started_at, fingerprint
+    started_at, fingerprint, endpoint
 FROM named_runs
 LEFT JOIN raw_scorers USING (scorer)
 JOIN (

@@ -48,7 +48,7 @@ class Writer:
 
     def add_results(self, results: pa.Table) -> None:
         self._store.spool.write("results", results)
-        self._fold_if_due(int(results["n_tokens"].to_numpy().sum()))
+        self._fold_if_due(int(results["n_tokens"].fill_null(0).to_numpy().sum()))
 
     def _fold_if_due(self, tokens: int) -> None:
         self._unfolded_tokens += tokens

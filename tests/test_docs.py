@@ -41,10 +41,10 @@ def test_the_stores_page_lists_the_views_columns_and_its_queries_run(model):
     page = ROOT / "docs/store.md"
     common = {"run", "model", "item", "trial_id", "request_id", "factors", "dataset", "member", "attractor"}
     views = re.findall(r"^\| `(\w+)` \| [^|]+ \| (`.*) \|$", page.read_text(encoding="utf-8"), re.MULTILINE)
-    assert len(views) == 11
+    assert len(views) == 13
     for view, listed in views:
         expected = set(re.findall(r"`(\w+)`", listed)) | (
-            set() if view in ("runs", "models", "steps", "training") else common
+            set() if view in ("runs", "models", "steps", "training", "replies", "usage") else common
         )
         assert set(logitbook.sql(f"FROM {view}").columns) == expected
     for query in "".join(blocks(page, "sql")).strip().removesuffix(";").split(";"):

@@ -10,7 +10,7 @@ import pytest
 from helpers import run_python
 
 import logitbook
-from logitbook.store import Store, StoreBusyError, schema
+from logitbook.store import Store, StoreBusyError
 from logitbook.store.spool import Spool
 
 STORE = "logitbook.duckdb"
@@ -157,23 +157,6 @@ def test_other_files_are_refused_and_left_alone(model):
         with pytest.raises(logitbook.InputError, match="not a logitbook store"):
             logitbook.score(["One."], model, store=name)
         assert Path(name).read_bytes() == before
-
-
-def test_an_older_store_is_migrated_whole_and_a_newer_one_is_refused(model, column):
-    logitbook.score(["One."], model)
-    schema.MIGRATIONS.append("ALTER TABLE raw_scorers ADD COLUMN later INTEGER DEFAULT 7; SELECT error('no')")
-    try:
-        with pytest.raises(logitbook.LogitbookError):
-            column(COUNT)
-        assert plain("FROM raw_format") == [(len(schema.MIGRATIONS) - 1,)]
-        schema.MIGRATIONS[-1] = schema.MIGRATIONS[-1].partition(";")[0]
-        assert (column("SELECT later FROM raw_scorers"), column(COUNT)) == ([7], [1])
-    finally:
-        schema.MIGRATIONS.pop()
-    with pytest.raises(
-        logitbook.InputError, match=rf"logitbook\.duckdb has format version {len(schema.MIGRATIONS) + 1}"
-    ):
-        column(COUNT)
 
 
 def test_a_connection_that_cannot_be_joined_costs_no_work(model, column):
