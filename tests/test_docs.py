@@ -1,6 +1,7 @@
 """The documented commands, code and queries, and the examples, run as written."""
 
 import json
+import os
 import re
 import runpy
 import shlex
@@ -76,8 +77,7 @@ def stand_ins(tmp_path_factory):
 @pytest.fixture
 def _tiny_models(stand_ins):
     """A folder comes before the hub's model of that name."""
-    for owner in stand_ins.iterdir():
-        Path(owner.name).symlink_to(owner, target_is_directory=True)
+    shutil.copytree(stand_ins, ".", copy_function=os.link, dirs_exist_ok=True)
 
 
 @pytest.mark.parametrize("page", [README, TUTORIAL], ids=lambda page: page.name)
