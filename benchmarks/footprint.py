@@ -69,6 +69,21 @@ def everyday(folder, options):
         yield name, min(run(folder, *arguments)[0] for _ in range(3))
 
 
+def ten_lines(folder, options):
+    file = write_texts(folder / "ten.jsonl", [text for _, text in requests("pairs", options.data, 1, 0)[:10]])
+    loading = (
+        "import sys; from transformers import AutoModelForCausalLM as M, AutoTokenizer as T; "
+        "M.from_pretrained(sys.argv[1]); T.from_pretrained(sys.argv[1])"
+    )
+    bare, ours = [], []
+    for number in range(3):
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", loading, options.model], check=True, capture_output=True)
+        bare.append(time.perf_counter() - start)
+        ours.append(run(folder, "score", file, "--model", options.model, "--store", f"ten{number}.duckdb")[0])
+    return [("importing transformers and loading the model", min(bare)), ("score, ten lines, new store", min(ours))]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="openai-community/gpt2")
@@ -76,5 +91,6 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, default=DEFAULT_DATA)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        print(tabulate(list(everyday(Path(name), options)), ["command", "seconds"], "github", floatfmt=".2f"), "\n")
+        times = [*everyday(Path(name), options), *ten_lines(Path(name), options)]
+        print(tabulate(times, ["command", "seconds"], "github", floatfmt=".2f"), "\n")
         print(tabulate(list(growth(Path(name), options)), "keys", "github", floatfmt=".0f"))

@@ -10,12 +10,14 @@ import math
 import random
 import sys
 import tempfile
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 import torch
 from random_llama import SHAPES, save_random_llama
 from scoring import time_peer, timed
+from servers import SERVERS, serving
 from tabulate import tabulate
 from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 from workloads import DEFAULT_DATA, PROMPTS
@@ -83,11 +85,11 @@ def rate(seconds, outputs):
     return sum(n_tokens for _, n_tokens in outputs) / seconds
 
 
-def compare(source, options):
+def compare(source, servers, options):
     peers, model = Peers(source, options), logitbook.Model(source, device=options.device, dtype=options.dtype)
     warm_up = [f"Sentence number {number} warms" for number in range(16)]
     peers.generate(peers.configuration(4, NUCLEUS), warm_up, 4)
-    ours(model, warm_up, 4, NUCLEUS)
+    ours(model, warm_up, 20, NUCLEUS)
     for workload in options.workloads:
         kind, n_new, decoder = WORKLOADS[workload]
         prompts = list(dict.fromkeys(PROMPTS[kind](options.data, options.scale, random.Random(options.seed))))
@@ -99,6 +101,7 @@ def compare(source, options):
                 rates["generate_batch"] = rate(*timed(peers.generate_batch, configuration, prompts, None))
         except Exception as error:
             print("generate_batch failed:", error, file=sys.stderr)
+        rates |= {name: rate(*timed(complete, prompts, n_new, decoder)) for name, complete in servers.items()}
         seconds, found = min(timed(ours, model, prompts, n_new, decoder) for _ in range(options.repeats))
         same = sum(own[0] == theirs[0] for own, theirs in zip(found, expected, strict=True)) / len(found)
         row = {"workload": workload, "prompts": len(prompts), "tokens": rate(1, found), "batch": batch_size, **rates}
@@ -119,18 +122,20 @@ def main(argv=None):
     parser.add_argument("--scale", type=float, default=16 if gpu else 1, help="multiplies each workload's size")
     parser.add_argument("--repeats", type=int, default=2, help="our best time counts, as the peer's does")
     parser.add_argument("--continuous", action=argparse.BooleanOptionalAction, default=True, help="generate_batch")
+    parser.add_argument("--servers", nargs="+", choices=SERVERS, default=[], help="further peers")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M", help="for the random models")
     parser.add_argument("--data", type=Path, default=DEFAULT_DATA)
     options = parser.parse_args(argv)
 
     for name in options.models:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             is_random = name in SHAPES
             source = (
                 save_random_llama(name, options.tokenizer, folder, options.device, ends=True) if is_random else name
             )
-            rows = list(compare(source, options))
+            servers = {peer: stack.enter_context(serving(peer, source, options.dtype)) for peer in options.servers}
+            rows = list(compare(source, servers, options))
         print(f"\n{name}, {options.dtype} on {options.device}, in tokens a second\n")
         print(tabulate(rows, headers="keys", tablefmt="github", floatfmt=".2f"), flush=True)
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import torch
+from arithmetic import Needs, best_product
 from peers import PEERS
 from random_llama import SHAPES, save_random_llama
 from tabulate import tabulate
@@ -83,20 +84,23 @@ def time_processes(peer, model, work, batch_size, options):
 
 
 def compare(name, source, options):
-    peer, workloads, share = SPECIAL_CASES.get(name, ("lm-eval", list(WORKLOADS), 1))
+    peer, workloads, share = SPECIAL_CASES.get(name, (options.peer, list(WORKLOADS), 1))
     score = PEERS[peer](source, options.device, options.dtype)
-    layers = {"": False, " (stock layers)": True} if options.device == "cpu" else {"": False}
+    layers = {"": False, " (stock layers)": True} if options.stock else {"": False}
+    needs = None if name in SPECIAL_CASES else Needs(source)
     models = {
         label: logitbook.Model(source, device=options.device, dtype=options.dtype, stock_layers=stock).load()
         for label, stock in layers.items()
     }
-    warm_up = [("", f"Sentence number {number} warms the caches.") for number in range(16)]
-    score(warm_up, 4)
+    warm_up = [("", f"Sentence number {number} warms the caches.") for number in range(128)]
+    score(warm_up[:16], 4)
     for model in models.values():
         time_ours(model, warm_up, options)
 
     for workload in [workload for workload in workloads if workload in options.workloads]:
         work = requests(workload, options.data, options.scale * share, options.seed)
+        if peer == "llama.cpp" and not work[0][0]:  # It scores only what follows a context.
+            continue
         peer_seconds, expected, batch_size = time_peer(score, work, options.batch_size)
         row = {
             "workload": workload,
@@ -109,6 +113,8 @@ def compare(name, source, options):
             if not label:
                 row |= {"ours s": seconds, "largest difference": f"{abs(found - expected).max():.0e}"}
             row[f"ratio{label}"] = peer_seconds / seconds
+        if needs:
+            row["share of the limit"] = needs.operations(work) / row["ours s"] / options.limit
         if options.processes and workload == workloads[0]:
             row["peer process s"], row["our process s"] = time_processes(peer, source, work, batch_size, options)
         print(name, row, file=sys.stderr)
@@ -120,6 +126,10 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=list(SHAPES) if gpu else CPU_MODELS)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--peer", choices=PEERS.keys() - {"minicons"}, default="lm-eval")
+    parser.add_argument(
+        "--stock", action=argparse.BooleanOptionalAction, default=not gpu, help="also time stock layers"
+    )
     parser.add_argument("--device", default="cuda" if gpu else "cpu")
     parser.add_argument("--dtype", default="bfloat16" if gpu else "float32")
     parser.add_argument("--batch-size", type=int, default=64 if gpu else 4, help="where the search starts")
@@ -130,13 +140,15 @@ def main(argv=None):
     parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M", help="for the random models")
     parser.add_argument("--data", type=Path, default=DEFAULT_DATA)
     options = parser.parse_args(argv)
+    options.limit = best_product(options.device, options.dtype)
+    print(f"The best matrix product: {options.limit / 1e9:,.0f} GFLOP/s")
 
     for name in options.models:
         with tempfile.TemporaryDirectory() as folder:
             source = save_random_llama(name, options.tokenizer, folder, options.device) if name in SHAPES else name
             rows = list(compare(name, source, options))
         if len(rows) > 1:
-            ratios = [column for column in rows[0] if column.startswith("ratio")]
+            ratios = [column for column in rows[0] if column.startswith(("ratio", "share"))]
             rows.append({"workload": "geometric mean"} | {c: geometric_mean(row[c] for row in rows) for c in ratios})
         print(f"\n{name}, {options.dtype} on {options.device}\n")
         print(

@@ -26,7 +26,7 @@ def count_prompts(encoder: Encoder, texts: list[Text], counts: Counter[str]) -> 
     prompts = PromptEncoder(encoder)
     for text in texts:
         try:
-            prompt = prompts.one(text)
+            [prompt] = prompts.encode([text])
         except TooLongError as error:
             _count_refusal(error, counts)
         else:

@@ -1,9 +1,10 @@
 """Replicas of a model on Ray's workers. Each runs the local back end, and Ray hands out the work and retries it."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +31,20 @@ _SECONDS_A_SHARE = 4  # Long enough to keep a GPU busy, and short enough that a 
 _FIRST_SHARE = 16  # texts
 
 
+@contextmanager
+def _explained() -> Iterator[None]:
+    from ray.exceptions import RayError, RayTaskError
+
+    try:
+        with redirect_stdout(sys.stderr):  # Ray prints its news among the results.
+            yield
+    except RayTaskError as error:
+        raise error.cause from None
+    except RayError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise LogitbookError(f"Ray gave up on a worker. {cause} Finished work is stored.") from error
+
+
 @dataclass
 class Workers(Local):
     cluster: Cluster
@@ -39,10 +54,11 @@ class Workers(Local):
         self.check(pending, skip=0)
         yield from pending.blocks(self.reading_width(detail))
 
+    @_explained()
     def record(self) -> ScorerRecord:
-        with _explained():
-            return self.cluster.connect().get(self._replicas[0].record.remote())
+        return self.cluster.connect().get(self._replicas[0].record.remote())
 
+    @_explained()
     def compute(self, blocks: Iterator[list[Text]], detail: Detail, deliver: Deliver, progress: tqdm) -> None:
         ray = self.cluster.connect()
         pool, shares = ray.util.ActorPool(self._replicas), Shares(blocks)
@@ -52,8 +68,7 @@ class Workers(Local):
                     pool.submit(lambda replica, texts: replica.compute.remote(texts, detail), share)
                 if not pool.has_next():
                     return
-                with _explained():
-                    results, seconds = pool.get_next_unordered()
+                results, seconds = pool.get_next_unordered()
                 deliver(results)
                 shares.adjust(len(results), seconds)
                 if not progress.n:
@@ -147,16 +162,3 @@ class Replica:
         results: list[pa.Table] = []
         local.compute(iter([local.encode(texts)]), detail, results.append, tqdm(disable=True))
         return pa.concat_tables(results), time.perf_counter() - started
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    from ray.exceptions import RayError, RayTaskError
-
-    try:
-        yield
-    except RayTaskError as error:
-        raise error.cause from None
-    except RayError as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise LogitbookError(f"Ray gave up on a worker. {cause} Finished work is stored.") from error

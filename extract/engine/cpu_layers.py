@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterable
 from functools import cache
+from typing import Self
 
 import psutil
 import torch
@@ -14,6 +15,8 @@ from transformers.pytorch_utils import Conv1D
 _TYPICAL_ROWS = 1024
 _FEW_ROWS = 128
 _WORTHWHILE = 0.9
+_ROWS_THAT_REPAY = 512
+_ROWS_A_READING = 32  # Fewer take about as long, since the weights have to be read.
 
 # In these feed-forward blocks, the activation is applied straight to the layer's output: (layer, activation).
 _FUSABLE = [
@@ -33,20 +36,28 @@ _ACTIVATIONS = {
 
 
 class PackedLinear(nn.Module):
-    """Batches of more than `most_rows` go through the stock layer."""
+    """Batches of more than `most_rows` go through the stock layer, and so does a job too small to repay the packing."""
 
     def __init__(self, layer: nn.Linear | Conv1D, most_rows: float = math.inf) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias  # Some models read these.
         self._matrix = layer.weight.detach().T if isinstance(layer, Conv1D) else layer.weight.detach()
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(self._matrix.contiguous(), _TYPICAL_ROWS)
+        self._packed: Tensor | None = None
         self._most_rows = most_rows
+        self._rows_seen = 0
         self.activation = ("none", "")
+
+    def pack(self) -> Self:
+        if self._packed is None:
+            self._packed = torch.ops.mkldnn._reorder_linear_weight(self._matrix.contiguous(), _TYPICAL_ROWS)
+        return self
 
     def forward(self, inputs: Tensor) -> Tensor:
         name, variant = self.activation
-        if inputs.numel() <= self._most_rows * inputs.shape[-1]:
-            return torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self.bias, name, [], variant)
+        if (n_rows := inputs.numel() // inputs.shape[-1]) <= self._most_rows:
+            self._rows_seen += max(n_rows, _ROWS_A_READING)
+            if self._packed is not None or self._rows_seen >= _ROWS_THAT_REPAY:
+                return torch.ops.mkldnn._linear_pointwise(inputs, self.pack()._packed, self.bias, name, [], variant)
         outputs = linear(inputs, self._matrix, self.bias)
         return gelu(outputs, approximate=variant) if name == "gelu" else silu(outputs) if name == "swish" else outputs
 
@@ -78,12 +89,13 @@ def pack_layers(roots: Iterable[nn.Module]) -> None:
 def most_rows_that_gain() -> float:
     """Some processors gain only on the few rows of decoding."""
     stock = nn.utils.skip_init(nn.Linear, 768, 1536, bias=False).requires_grad_(False)
-    stock.weight.fill_(0.5)
+    stock.weight.copy_(torch.arange(stock.weight.numel()).view_as(stock.weight) % 7)
     try:
-        packed = PackedLinear(stock)
+        packed = PackedLinear(stock).pack()
         for n_rows, limit in {256: math.inf, 16: _FEW_ROWS}.items():
             inputs = torch.ones(n_rows, 768)
-            if _best_time(packed, inputs) < _WORTHWHILE * _best_time(stock, inputs):
+            is_faster = _best_time(packed, inputs) < _WORTHWHILE * _best_time(stock, inputs)
+            if is_faster and torch.equal(packed(inputs), stock(inputs)):  # The probe is too short to pack.
                 return limit
     except AttributeError, RuntimeError:  # The operators are private, and not in every build.
         pass

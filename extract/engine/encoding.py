@@ -15,7 +15,7 @@ from logitbook.extract.settings import Rules
 from logitbook.store.errors import InputError
 
 DEFAULT_WINDOW = 2048
-_TEXTS_A_CALL = 256  # The tokenizer's own records are many times the size of the ids.
+TEXTS_A_CALL = 256  # The tokenizer's own records are many times the size of the ids.
 
 
 class Text(NamedTuple):
@@ -89,14 +89,14 @@ class Encoder:
 
     def tokenise(self, texts: list[Text]) -> list[Encoded]:
         method = self._apart if self.vocabulary.kind is Kind.SEQ2SEQ else self._joined
-        return [encoded for batch in batched(texts, _TEXTS_A_CALL) for encoded in method(list(batch))]
+        return [encoded for batch in batched(texts, TEXTS_A_CALL) for encoded in method(list(batch))]
 
     def _joined(self, texts: list[Text]) -> list[Encoded]:
         """Context and continuation are tokenised as one text, as the model would meet them."""
         prompts = [self.prompt(text) for text in texts]
         wholes = [prompt + text.continuation for prompt, text in zip(prompts, texts, strict=True)]
         chat = any(text.messages is not None for text in texts)
-        encodings = self.vocabulary.encode(wholes, special_tokens=self.rules.special_tokens or chat)
+        encodings = self.vocabulary.encode_sorted(wholes, special_tokens=self.rules.special_tokens or chat)
         if chat and not self.rules.special_tokens:  # Files with and without chats can share a run.
             plain = [index for index, text in enumerate(texts) if text.messages is None]
             redone = self.vocabulary.encode([wholes[index] for index in plain], special_tokens=False)
@@ -109,7 +109,7 @@ class Encoder:
         prompts = [self.prompt(text).rstrip(" ") for text in texts]
         targets = [text.context[len(prompt) :] + text.continuation for prompt, text in zip(prompts, texts, strict=True)]
         distinct = list(dict.fromkeys(prompts))
-        sources = dict(zip(distinct, vocabulary.encode(distinct, special_tokens=special_tokens), strict=True))
+        sources = dict(zip(distinct, vocabulary.encode_sorted(distinct, special_tokens=special_tokens), strict=True))
         encodings = vocabulary.encode(targets, special_tokens=special_tokens)
         results = [self._locate(*parts) for parts in zip(texts, targets, encodings, strict=True)]
         for encoded, prompt in zip(results, prompts, strict=True):

@@ -1,12 +1,13 @@
 """What a model's tokenizer and configuration say about its inputs. No weights are needed."""
 
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from logitbook.extract.engine.splicing import encode_sorted, splits_at_spaces
 from logitbook.extract.models.kinds import Kind
 from logitbook.store.errors import InputError
 from logitbook.store.keys import digest
@@ -62,6 +63,15 @@ class Vocabulary:
         """Adds no tokens. Unless `special_tokens`, a spelling such as </s> is plain text."""
         self._backend.encode_special_tokens = not special_tokens
         return list(self._backend.encode_batch(texts, add_special_tokens=False))
+
+    def encode_sorted(self, texts: list[str], *, special_tokens: bool) -> list[Any]:
+        """Gives only `ids` and `offsets`, unless the model is a masked one."""
+        encode = partial(self.encode, special_tokens=special_tokens)
+        return encode_sorted(texts, encode) if self._can_splice else encode(texts)
+
+    @cached_property
+    def _can_splice(self) -> bool:
+        return self.kind is not Kind.MASKED and splits_at_spaces(partial(self.encode, special_tokens=False))
 
     def spell(self, ids: list[int]) -> str:
         return str(self._backend.decode(ids, skip_special_tokens=False))

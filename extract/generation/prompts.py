@@ -1,11 +1,11 @@
 """From a request to the token ids that a generation starts from."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import batched, groupby
 
 import numpy as np
 
-from logitbook.extract.engine.encoding import Encoder, Text, TooLongError
+from logitbook.extract.engine.encoding import TEXTS_A_CALL, Encoder, Text, TooLongError
 from logitbook.extract.generation.decoding import Decoding
 from logitbook.extract.models.kinds import Kind
 from logitbook.store.errors import InputError
@@ -34,16 +34,24 @@ class PromptEncoder:
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
         self._vocabulary = encoder.vocabulary
-        self._tokenise = lru_cache(maxsize=1)(self._tokenised)  # A prompt's samples are neighbours.
         if encoder.vocabulary.kind is Kind.MASKED:
             raise InputError(f"{encoder.vocabulary.model_name} is a masked model, which cannot generate.")
 
     def encode(self, texts: list[Text]) -> list[Prompt]:
-        return list(map(self.one, texts))
+        prompts: list[Prompt] = []
+        for is_chat, alike in groupby(texts, lambda text: text.messages is not None):
+            for batch in batched(alike, TEXTS_A_CALL):
+                distinct = {(text.context, text.messages): text for text in batch}  # Samples share a prompt.
+                shown = list(map(self._encoder.prompt, distinct.values()))
+                encodings = self._vocabulary.encode_sorted(
+                    shown, special_tokens=is_chat or self._encoder.rules.special_tokens
+                )
+                read = dict(zip(distinct, zip(shown, (one.ids for one in encodings), strict=True), strict=True))
+                prompts += [self._prompt(text, *read[text.context, text.messages]) for text in batch]
+        return prompts
 
-    def one(self, text: Text) -> Prompt:
+    def _prompt(self, text: Text, shown: str, body: list[int]) -> Prompt:
         encoder, vocabulary, decoding = self._encoder, self._vocabulary, Decoding.parse(text.decoding or "")
-        shown, body = self._tokenise(text.context, text.messages, text.where)
         if vocabulary.kind is Kind.SEQ2SEQ:
             self._fit(text, encoder.start, [], decoding.max_new_tokens)
             kept, n_cut = self._fit(text, vocabulary.prefix, body, 0, encoder.suffix)
@@ -65,11 +73,6 @@ class PromptEncoder:
             has_unknown=vocabulary.unknown is not None and vocabulary.unknown in body,
             has_special=encoder.has_special(text, body),
         )
-
-    def _tokenised(self, context: str, messages: str | None, where: str) -> tuple[str, list[int]]:
-        shown = self._encoder.prompt(Text(b"", "", where, context, "", messages))
-        special_tokens = self._encoder.rules.special_tokens or messages is not None
-        return shown, self._vocabulary.encode([shown], special_tokens=special_tokens)[0].ids
 
     def _fit(
         self, text: Text, start: list[int], body: list[int], n_new: int, end: list[int] | None = None

@@ -1,0 +1,50 @@
+"""The limit on scoring speed: the arithmetic that a workload needs, and how fast this device multiplies matrices."""
+
+import time
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from logitbook.extract.engine.cpu_layers import PackedLinear
+
+
+def best_product(device, dtype):
+    """Operations a second, by the best of the libraries and shapes tried."""
+    sizes = [(1024, 768, 3072), (2048, 2048, 2048)] if device == "cpu" else [(8192, 8192, 8192)]
+    rates = []
+    for n_rows, n_in, n_out in sizes:
+        stock = torch.nn.Linear(n_in, n_out, False, device, getattr(torch, dtype)).requires_grad_(False)
+        inputs = torch.randn(n_rows, n_in, device=device, dtype=stock.weight.dtype)
+        can_pack = (device, dtype) == ("cpu", "float32") and torch.backends.mkldnn.is_available()
+        for layer in [stock, PackedLinear(stock).pack()] if can_pack else [stock]:
+            for _ in range(10):
+                start = time.perf_counter()
+                layer(inputs)[0, 0].item()
+                rates.append(2 * n_rows * n_in * n_out / (time.perf_counter() - start))
+    return max(rates)
+
+
+class Needs:
+    """Each distinct prefix goes through the layers once, and through the output layer if it predicts a scored token.
+
+    Attention is left out, and so is the distribution after a text's last token, which we compute for word ends.
+    """
+
+    def __init__(self, source):
+        self.tokenizer = AutoTokenizer.from_pretrained(source)
+        with torch.device("meta"):
+            model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(source))
+        self.head = model.get_output_embeddings().weight.numel()
+        layers = [module for module in model.base_model.modules() if not isinstance(module, torch.nn.Embedding)]
+        self.body = sum(weight.numel() for layer in layers for weight in layer.parameters(False) if weight.dim() == 2)
+
+    def operations(self, work):
+        nodes, predicting = {}, set()
+        for context, continuation in work:
+            before, ids = self.tokenizer([context, context + continuation], add_special_tokens=False).input_ids
+            node = None
+            for depth, token in enumerate(ids[:-1] if before else [None, *ids[:-1]], 1):
+                node = nodes.setdefault((node, token), len(nodes))
+                if depth >= len(before):
+                    predicting.add(node)
+        return 2 * (len(nodes) * self.body + len(predicting) * self.head)
