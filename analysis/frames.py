@@ -11,6 +11,7 @@ from logitbook.analysis import calibration, metrics
 from logitbook.analysis.estimates import UNIT, Question
 from logitbook.analysis.observations import Observations
 from logitbook.store.errors import InputError, unknown
+from logitbook.store.numerals import read_numbers
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,6 @@ METRICS = {
 }
 ITEM_COLUMNS = ("item", "item_id", "id")
 _NO_LABEL = ["", "na", "n/a", "#n/a", "nan"]
-_MISSING = [*_NO_LABEL, "null", "none", "."]
-_TRUTH_VALUES = {"true": "1", "false": "0"}
 
 
 def as_frame(data: Any) -> pl.DataFrame:
@@ -58,13 +57,8 @@ def column(table: pl.DataFrame, *names: str) -> pl.Series:
 
 
 def _parsed(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """(The numbers, whether each text is neither a number nor a way of writing that one is missing)"""
-    texts = texts.cast(pl.String).str.strip_chars().str.to_lowercase().replace(_TRUTH_VALUES)
-    # A comma is a decimal one if some value rules out that it separates thousands.
-    if texts.str.contains(r"^-?(\d+,(\d{1,2}|\d{4,})|0,\d+)$").any() and not texts.str.contains(r"\d\.\d").any():
-        texts = texts.str.replace(",", ".", literal=True)
-    parsed = texts.cast(pl.Float64, strict=False)
-    return parsed, parsed.is_null() & ~texts.is_in(_MISSING).fill_null(True)
+    parsed, wrong = read_numbers(texts.cast(pl.String).to_arrow())
+    return pl.Series(texts.name, parsed), pl.Series(texts.name, wrong)
 
 
 def holds_numbers(values: pl.Series) -> bool:
@@ -88,7 +82,9 @@ def numbers(values: pl.Series) -> pl.Series:
         wrong |= parsed.is_infinite()
     if wrong.any():
         row = wrong.arg_true()[0]
-        raise InputError(f"Row {row + 1} of the column {values.name!r} is {values[row]!r}, not a finite number.")
+        raise InputError(
+            f"Row {row + 1} of the column {values.name!r} is {values[row]!r}, which is not plainly a finite number."
+        )
     return parsed.fill_nan(None)
 
 

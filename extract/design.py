@@ -114,7 +114,7 @@ def design_of(
 
 
 def provenance(tables: Iterable[Table]) -> list[dict[str, str | None]]:
-    return [{"dataset": table.name, "source": table.source, "sha256": table.sha256} for table in tables]
+    return [{"dataset": t.name, "source": t.source, "sha256": t.sha256, "encoding": t.encoding} for t in tables]
 
 
 def _of_sweep(study: str, sweep: Sweep, settings: Settings, limit: int | None) -> Design:
@@ -163,7 +163,8 @@ def read_options(settings: Settings, usual_columns: Iterable[str]) -> ReadOption
     chosen = [getattr(settings, field.name) for field in fields(settings) if field.default is None]
     texts = [text for text in [*chosen, *settings.templates.values()] if isinstance(text, str)]
     named = [name for text in texts for name in slots(text) or [text] if name.strip()]
-    return ReadOptions(set(map(normal, [*usual_columns, *named])), settings.encoding, settings.sheet, settings.split)
+    expected = set(map(normal, [*usual_columns, *named]))
+    return ReadOptions(expected, settings.encoding, settings.sheet, settings.split, flag="--set {}=")
 
 
 def _records(trials: Iterable[Trial], ids_a_trial: int = 0) -> Iterator[dict[str, Any]]:

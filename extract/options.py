@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from logitbook.store.errors import InputError
 QUESTION_COLUMNS = ("question", "question_stem")
 ANSWER_COLUMNS = ("answer", "answerKey", "answer_key", "correct", "gold", "label")
 OPTION_COLUMNS = ("choices", "options", "endings")
+
+_ADJACENT_STRINGS = r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s++(?=['"]))?"""
 
 Labelled = dict[str, str]  # each option's text, in order, by its label
 
@@ -104,7 +107,9 @@ class Options:
             listed = parse_list(row.cells.get(self._columns[0], ""))
         options = _label(listed)
         if len(options) < 2:
-            raise row.error("a question needs at least two options, as a list or separated by |.")
+            raise row.error(
+                "a question needs at least two options, each with its own label, as a list or separated by |."
+            )
         return options
 
 
@@ -121,11 +126,17 @@ def _option_columns(columns: list[str]) -> list[str]:
 
 def parse_list(text: str) -> Any:
     if text.lstrip().startswith(("[", "{")):
-        for parse in (json.loads, ast.literal_eval):  # pandas saves a list as Python spells it.
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                # NumPy leaves out the commas, and Python would join such strings into one.
-                return parse(text if parse is json.loads else re.sub(r"""(['"])\s+(['"])""", r"\1, \2", text))
+        for parse in (json.loads, _python_literal):
+            with suppress(ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
+                as_text(listed := parse(text)).encode()  # An escape may spell half of a character.
+                return listed
     return [option.strip() for option in text.split("|")]
+
+
+def _python_literal(text: str) -> Any:
+    """pandas saves a list as Python spells it. NumPy leaves out the commas, and Python would join such strings."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.literal_eval(re.sub(_ADJACENT_STRINGS, lambda match: match[1] + ", " * bool(match[2]), text))
 
 
 def _label(listed: Any) -> Labelled:
@@ -142,4 +153,5 @@ def _label(listed: Any) -> Labelled:
             pairs = [(ascii_uppercase[index : index + 1] or f"#{index}", text) for index, text in enumerate(texts)]
         case _:
             pairs = []
-    return {as_text(label).upper(): as_text(text) for label, text in pairs}
+    options = {as_text(label).upper(): as_text(text) for label, text in pairs}
+    return options if len(options) == len(pairs) else {}

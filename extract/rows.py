@@ -1,14 +1,18 @@
 """What every study does with a row: name its item, cross it, frame its text and keep its other columns."""
 
 import json
+import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from logitbook.extract.data.limits import MOST_CROSSED_BYTES, MOST_CROSSED_ROWS, require_within
 from logitbook.extract.data.table import Row, Table, normal
 from logitbook.extract.settings import Settings
 from logitbook.extract.templates import Crossing, Template, slots
 from logitbook.extract.trials import Notes, Request, Trial, Word
 from logitbook.store.errors import InputError
+
+log = logging.getLogger(__name__)
 
 Message = dict[str, str]
 
@@ -37,6 +41,10 @@ class Rows:
         self._crossing = Crossing({**settings.factors, **templates}, table.columns, table.source)
         self._names = [*table.columns, *self._crossing.names]
         notes["crossed"] = self._crossing.names
+        self._size = len(table.cells) * len(self._crossing)
+        require_within(MOST_CROSSED_ROWS, self._size, "rows", f"{table.source}, crossed with any factors,")
+        self._lengths = self._crossing.lengths(table.mean_lengths())
+        self._require_room(sum(self._lengths.values()))
 
         self._messages = self.claim(table.find("messages"))
         self.chat = chat or settings.chat or settings.system is not None or self._messages is not None
@@ -50,7 +58,13 @@ class Rows:
         return column
 
     def template(self, text: str, *own_slots: str) -> Template:
-        return Template.parse(text, [*self._names, *own_slots], self.table.source)
+        template = Template.parse(text, [*self._names, *own_slots], self.table.source)
+        self._require_room(template.length(self._lengths))
+        return template
+
+    def _require_room(self, row_length: float) -> None:
+        subject = f"{self.table.source}, with its templates and factors filled in,"
+        require_within(MOST_CROSSED_BYTES, self._size * row_length, "bytes of text", subject)
 
     def column(self, setting: str, *usual: str) -> str | None:
         """Claim the column that a setting names, or else the first of the usual ones."""
@@ -78,6 +92,10 @@ class Rows:
         column = self.claim(self.table.find(*usual) if chosen is None else self.table.find(chosen))
         if column is None and chosen and chosen.isidentifier():
             raise self.table.missing(repr(chosen), "context")
+        if column is None and chosen is None and (close := self.table.nearest(*usual, cutoff=0.85)):
+            log.warning(
+                "%s: %r is not used as the context. To use it: --set context=%s", self.table.source, close, close
+            )
         return Template.of_column(column) if column else self.template(default if chosen is None else chosen)
 
     def __iter__(self) -> Iterator[Cell]:
@@ -157,8 +175,9 @@ def stored_messages(messages: Sequence[Message]) -> str:
 def _parse_messages(row: Row, text: str) -> list[Message]:
     try:
         messages = json.loads(text)
+        stored_messages(messages).encode()  # An escape may spell half of a character.
         if all(isinstance(message["role"], str) and isinstance(message["content"], str) for message in messages):
             return list(messages)
-    except ValueError, TypeError, KeyError:
+    except ValueError, TypeError, KeyError, RecursionError:
         pass
     raise row.error('`messages` should be a list such as [{"role": "user", "content": "Hello"}].')

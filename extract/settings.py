@@ -1,8 +1,8 @@
 """The settings that all studies share, and how a user's values become a study's settings."""
 
-import codecs
 import json
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import date
 from numbers import Real
@@ -10,6 +10,7 @@ from os import PathLike
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
 
+from logitbook.extract.data.text_file import AUTO, require_encoding
 from logitbook.store.errors import InputError, unknown
 from logitbook.store.records import Detail
 
@@ -79,7 +80,7 @@ class Settings(Rules):
     alternatives: int = setting(10, "The likeliest tokens kept at each position")
     logits: bool = setting(False, "Keep the whole vocabulary's logits at each position")
     seed: int = setting(0, "Seeds the sample that --limit takes")
-    encoding: str = setting("utf-8-sig", "Encoding of text files")
+    encoding: str = setting(AUTO, "Encoding of text files, such as cp1250 (auto: UTF-8, UTF-16 or a Windows code page)")
     sheet: str | None = setting(None, "The sheet of a workbook to read")
     split: Literal["lines", "paragraphs", "file"] = setting("lines", "What makes one text in a .txt file")
 
@@ -90,11 +91,9 @@ class Settings(Rules):
             )
         if (self.stride is not None and self.stride < 1) or (self.window is not None and self.window < 4):
             raise InputError("stride should be at least 1, and window at least 4.")
+        require_encoding(self.encoding)
         try:
-            codecs.lookup(self.encoding)
             date.fromisoformat(self.chat_date)
-        except LookupError:
-            raise InputError(f"There is no encoding {self.encoding!r}.") from None
         except ValueError:
             raise InputError(f"chat_date should be a date such as 2025-01-01, not {self.chat_date!r}.") from None
 
@@ -140,10 +139,11 @@ def _convert(name: str, value: object, wanted: Any) -> Any:
     elif kind is not str and isinstance(value, str):
         try:
             parsed = json.loads(value.lower() if kind is bool else value)
-        except ValueError:
+        except ValueError, RecursionError:
             parsed = value
     if kind is float and isinstance(parsed, Real) and not isinstance(parsed, bool):
-        parsed = float(parsed)
+        with suppress(OverflowError):
+            parsed = float(parsed)
     if type(parsed) is not kind:
         raise InputError(f"The setting {name} should be {_EXPECTED[kind]}, not {value!r}.")
     return parsed

@@ -1,13 +1,18 @@
 """A study by its name, or from a TOML file that adds data and settings to a built-in one."""
 
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from logitbook.extract.data.limits import MOST_STUDY_FILE_BYTES, require_within
+from logitbook.extract.data.text_file import TextFile
 from logitbook.extract.studies import STUDIES, AnyStudy
 from logitbook.store.errors import InputError, unknown
+
+_OWN_KEYS = {"name", "data"}
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,16 @@ def find_study(study: str | PathLike[str]) -> StudyFile:
     if path.suffix.lower() != ".toml":
         return StudyFile(_built_in(str(study)))
     try:
-        return _read(path)
-    except (InputError, tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise InputError(f"{path}: {error}") from None
+        require_within(MOST_STUDY_FILE_BYTES, path.stat().st_size, "bytes", path)
+        text = TextFile.read(path).open().read()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    try:
+        return _of_settings(tomllib.loads(text), path)
+    except RecursionError:
+        raise InputError(f"{path} nests its values too deeply.") from None
+    except (InputError, ValueError, RuntimeError) as error:  # The last is for a ~name that has no home folder.
+        raise InputError(f"{path}: {error}") from None
 
 
 def _built_in(name: str) -> AnyStudy:
@@ -36,15 +46,19 @@ def _built_in(name: str) -> AnyStudy:
     return STUDIES[name]
 
 
-def _read(path: Path) -> StudyFile:
-    settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+def _of_settings(settings: dict[str, Any], path: Path) -> StudyFile:
     if "study" not in settings:
-        raise InputError('Say which study the file builds on, as in study = "multiple-choice".')
+        slip = "".join(f"Did you mean 'study' for {key!r}? " for key in get_close_matches("study", settings, n=1))
+        raise InputError(f'{slip}Say which study the file builds on, as in study = "multiple-choice".')
     study = _built_in(str(settings.pop("study")))
     name = str(settings.pop("name", path.stem))
     data = settings.pop("data", [])
     files = [path.parent / Path(str(file)).expanduser() for file in (data if isinstance(data, list) else [data])]
     if "train" in settings:
         settings["train"] = path.parent / Path(str(settings["train"])).expanduser()
+    known = {one.name for one in fields(study.settings)}
+    for key in settings.keys() - known:
+        if get_close_matches(key, known | _OWN_KEYS, n=1) in [[own] for own in _OWN_KEYS]:
+            raise InputError(unknown("key", key, _OWN_KEYS))
     study.settings.parse(settings)
     return StudyFile(study, name, files or None, settings)

@@ -4,8 +4,16 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from typing import Any
 
+from logitbook.extract.data.limits import (
+    MOST_COMBINATIONS,
+    MOST_FACTORS,
+    MOST_TEMPLATE_CHARACTERS,
+    MOST_TEXT_CHARACTERS,
+    require_within,
+)
 from logitbook.extract.data.table import Row, normal
 from logitbook.extract.data.values import as_text
 from logitbook.store.errors import InputError, unknown
@@ -23,6 +31,7 @@ class Template:
 
     @classmethod
     def parse(cls, text: str, names: Collection[str], source: str) -> Template:
+        require_within(MOST_TEMPLATE_CHARACTERS, len(text), "characters", f"{source}: a template")
         spelling = {normal(name): name for name in names}
         parts: list[tuple[str, str | None]] = []
         done = 0
@@ -33,8 +42,8 @@ class Template:
             elif normal(match[1]) in spelling:
                 parts.append((fixed, spelling[normal(match[1])]))
             else:
-                complaint = unknown("column or factor", match[1], names)
-                raise InputError(f"{source}, template {text!r}: {complaint} Write a plain brace twice.")
+                complaint = unknown("column or factor", match[1][:100], names)
+                raise InputError(f"{source}, template {text[:200]!r}: {complaint} Write a plain brace twice.")
         return cls((*parts, (text[done:], None)))
 
     @classmethod
@@ -42,10 +51,17 @@ class Template:
         return cls((("", column),))
 
     def fill(self, row: Row) -> str:
-        return self.of(row.cells)
+        return self.of(row.cells, row.where)
 
-    def of(self, values: Mapping[str, str]) -> str:
-        return "".join([fixed + values.get(column or "", "") for fixed, column in self.parts])
+    def of(self, values: Mapping[str, str], where: str = "A template") -> str:
+        pieces = [piece for fixed, column in self.parts for piece in (fixed, values.get(column or "", ""))]
+        if sum(map(len, pieces)) > MOST_TEXT_CHARACTERS:
+            raise InputError(f"{where}: a text may have at most {MOST_TEXT_CHARACTERS:,} characters.")
+        return "".join(pieces)
+
+    def length(self, lengths: Mapping[str, float]) -> float:
+        """Of the filled text, given those of the columns."""
+        return sum(len(fixed) + lengths.get(column or "", 0) for fixed, column in self.parts)
 
 
 class Crossing:
@@ -54,6 +70,7 @@ class Crossing:
     def __init__(self, factors: Mapping[str, Any], names: Collection[str], source: str) -> None:
         self._levels: dict[str, list[tuple[str, Template]]] = {}
         known = list(names)
+        require_within(MOST_FACTORS, len(factors), "factors", "The study")
         for factor, levels in factors.items():
             if normal(factor) in map(normal, known):
                 raise InputError(f"{source} has a column {factor!r}, so a factor cannot have that name.")
@@ -64,6 +81,17 @@ class Crossing:
                 (name, Template.parse(as_text(text), known, source)) for name, text in named.items()
             ]
             known.append(factor)
+            require_within(MOST_COMBINATIONS, len(self), "combinations or more", "The crossing of the factors")
+
+    def __len__(self) -> int:
+        return prod(map(len, self._levels.values()))
+
+    def lengths(self, of_columns: Mapping[str, float]) -> dict[str, float]:
+        """The mean length of each column's and each factor's text."""
+        lengths = dict(of_columns)
+        for factor, levels in self._levels.items():
+            lengths[factor] = sum(template.length(lengths) for _, template in levels) / len(levels)
+        return lengths
 
     @property
     def names(self) -> list[str]:

@@ -14,7 +14,9 @@ from logitbook.analysis.frames import as_frame, find, observe_table
 from logitbook.analysis.observations import Observations, stack, stack_tables
 from logitbook.analysis.runs import Analysis, run_of_models, runs_named
 from logitbook.analysis.variance import variance_components
-from logitbook.own_tables import is_file_name, own_table
+from logitbook.extract.data.read_options import ReadOptions
+from logitbook.extract.data.text_file import AUTO
+from logitbook.own_tables import is_file_name, names_in, own_table
 from logitbook.reading import sql
 from logitbook.store import DEFAULT_STORE, InputError, Store
 from logitbook.store.errors import unknown
@@ -31,6 +33,7 @@ def analyze(source: Any, *, table: str = "estimates", **options: Any) -> pl.Data
     `where={factor: level}` and `metric` narrow the result. `items="own"` judges each model on all its items instead of
     the shared ones. With `value`, the source is a plain table (a frame, file, view or query) and `value` its column,
     or the two that the metric takes. With `data`, the source is a study and `data` its scores from elsewhere.
+    `encoding` and `sheet` say how to read a file.
     """
     asked = _Options.of(options)
     found = asked.observe([source], asked.question())
@@ -90,6 +93,8 @@ def regress(
     seed: int = 0,
     store: str | PathLike[str] = DEFAULT_STORE,
     tables: Mapping[str, Any] | None = None,
+    encoding: str = AUTO,
+    sheet: str | None = None,
 ) -> pl.DataFrame:
     """Fit a formula to a frame, file, view or query, and give one row for each term.
 
@@ -100,7 +105,7 @@ def regress(
 
     if source is None:
         source = "words" if re.search(r"surprisal(_corrected)?_bits", formula) else "scores"
-    table = _table(source, store, tables, re.findall(r"[^\W\d]\w*", formula))
+    table = _Options(store=store, tables=tables, encoding=encoding, sheet=sheet).table(source, names_in(formula))
     return fit(formula, table, family, _names(cluster), _names(by) or (), baseline, seed)
 
 
@@ -118,6 +123,8 @@ class _Options:
     data: Any = None
     store: str | PathLike[str] = DEFAULT_STORE
     tables: Mapping[str, Any] | None = None
+    encoding: str = AUTO
+    sheet: str | None = None
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> _Options:
@@ -133,14 +140,25 @@ class _Options:
     def question(self) -> Question:
         return Question(_names(self.by), _names(self.cluster), self.where or {}, _names(self.metric), self.items)
 
+    def table(self, source: Any, expected: Collection[str]) -> pl.DataFrame:
+        if isinstance(source, str) and not is_file_name(source):
+            query = f"FROM {source}" if source.strip().isidentifier() else source
+            own = {name: self._own(one, names_in(query), loosely=True) for name, one in (self.tables or {}).items()}
+            return sql(query, store=self.store, tables=own)
+        return as_frame(self._own(source, expected))
+
+    def _own(self, source: Any, expected: Collection[str], loosely: bool = False) -> Any:
+        options = ReadOptions(encoding=self.encoding, sheet=self.sheet, expects_loosely=loosely)
+        return own_table(source, expected, options) if is_file_name(source) else source
+
     def observe(self, sources: Sequence[Any], question: Question) -> list[tuple[Observations, Analysis | None]]:
         if not sources or (self.data is not None and len(sources) > 1):
             raise InputError("Name a run, a study or a table.")
         if self.data is not None:
-            scores = _table(self.data, self.store, self.tables, ["logprob"])
+            scores = self.table(self.data, ["logprob"])
             return [(observe_scores(sources[0], scores, question), analysis_of(sources[0]))]
         if value := _names(self.value):
-            tables = [_table(source, self.store, self.tables, value) for source in sources]
+            tables = [self.table(source, value) for source in sources]
             if len(tables) > 1:
                 labels = [str(s) if isinstance(s, str | PathLike) else str(n) for n, s in enumerate(sources, 1)]
                 tables = [_labelled(table, label) for table, label in zip(tables, labels, strict=True)]
@@ -159,15 +177,6 @@ def _labelled(table: pl.DataFrame, label: str) -> pl.DataFrame:
 def _headlines(found: list[tuple[Observations, Analysis | None]], asked: _Options) -> Observations:
     """As one set of observations, of the studies' main metrics unless others were asked for."""
     return stack([one.only(analysis.headline) if analysis and not asked.metric else one for one, analysis in found])
-
-
-def _table(
-    source: Any, store: str | PathLike[str], tables: Mapping[str, Any] | None, expected: Collection[str]
-) -> pl.DataFrame:
-    if isinstance(source, str) and not is_file_name(source):
-        query = f"FROM {source}" if source.strip().isidentifier() else source
-        return sql(query, store=store, tables=tables)
-    return as_frame(own_table(source, expected) if is_file_name(source) else source)
 
 
 def _names(given: Any) -> list[Any] | None:

@@ -1,39 +1,61 @@
 """The user's own files and frames, as tables to analyse or to join in a query."""
 
+import re
 from collections.abc import Collection
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet
+import pyarrow.compute as pc
 
-from logitbook.extract.data.formats import FORMATS, ReadOptions
+from logitbook.extract.data.formats import FORMATS
+from logitbook.extract.data.parquet import open_parquet
+from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.sources import read_tables
 from logitbook.extract.data.table import normal
 from logitbook.store.errors import InputError
 from logitbook.store.factors import type_of
+from logitbook.store.numerals import has_separators, read_numbers
 
-_ARROW_TYPES = {"BOOLEAN": pa.bool_(), "BIGINT": pa.int64(), "DOUBLE": pa.float64(), "VARCHAR": pa.string()}
+_ARROW_TYPES = {"BOOLEAN": pa.bool_(), "BIGINT": pa.int64(), "DOUBLE": pa.float64()}
+FOR_A_QUERY = ReadOptions(expects_loosely=True)
 
 
 def is_file_name(source: Any) -> bool:
     return isinstance(source, PathLike) or (isinstance(source, str) and Path(source).suffix.lower() in FORMATS)
 
 
-def own_table(source: Any, expected: Collection[str] = ()) -> pa.Table:
+def names_in(text: str) -> list[str]:
+    """What may be columns in a query or a formula."""
+    return re.findall(r"[^\W\d]\w*", text) + re.findall(r'[`"]([^`"]+)[`"]', text)
+
+
+def own_table(source: Any, expected: Collection[str] = (), options: ReadOptions = FOR_A_QUERY) -> pa.Table:
     """Frames and Parquet keep their types. Other columns get theirs by the same rule as factors.
 
     `expected` names some of the columns, which tells a file's header from a title above it.
     """
-    try:
-        if hasattr(source, "columns"):
+    if hasattr(source, "columns"):
+        try:
             return pa.table(source)
-        if is_file_name(source) and Path(source).suffix.lower() == ".parquet" and Path(source).is_file():
-            return pyarrow.parquet.read_table(source)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(f"{source if is_file_name(source) else 'The frame'} cannot be read: {error}") from None
-    tables = read_tables(source, ReadOptions(expected=set(map(normal, expected))))
+        except (pa.ArrowException, TypeError, ValueError) as error:
+            raise InputError(f"The frame cannot be read: {error}") from None
+    if is_file_name(source) and Path(source).suffix.lower() == ".parquet" and Path(source).is_file():
+        with open_parquet(Path(source)) as file:
+            return file.read()
+    tables = read_tables(source, replace(options, expected=set(map(normal, expected))))
+    for table in tables:
+        table.require_one_decimal_mark()
     cells = pa.concat_tables([table.cells for table in tables], promote_options="default")
-    types = [_ARROW_TYPES[type_of(column.drop_null().unique().to_pylist())] for column in cells.columns]
-    return cells.cast(pa.schema(zip(cells.column_names, types, strict=True)))
+    return pa.table(list(map(_typed, cells.columns)), cells.column_names)
+
+
+def _typed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    distinct = pc.utf8_trim_whitespace(texts.drop_null().unique())
+    if (sql_type := type_of(distinct.to_pylist())) != "VARCHAR":
+        return pc.utf8_trim_whitespace(texts).cast(_ARROW_TYPES[sql_type])
+    if has_separators(distinct) and not pc.any(read_numbers(distinct)[1]).as_py():
+        return read_numbers(texts)[0]
+    return texts.cast(pa.string())

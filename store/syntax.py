@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from logitbook.store.errors import InputError
+
 
 class Tree(NamedTuple):
     name: str
@@ -17,11 +19,19 @@ def pruned(parse: str, height: int) -> Tree:
     for match in re.finditer(r"\(\s*([^\s()]*)|\)", parse):
         if match[1] is not None:
             stack.append((match[1], []))
+        elif len(stack) == 1:
+            raise _not_a_tree(parse)
         else:
             name, children = stack.pop()
             stack[-1][1].append(Tree(name, tuple(children) if len(stack) <= height else ()))
+    if len(stack) > 1 or len(stack[0][1]) != 1:
+        raise _not_a_tree(parse)
     [tree] = stack[0][1]
     return Tree("ROOT", tree.children) if tree.name in ("ROOT", "S1", "TOP", "") else pruned(f"(ROOT {parse})", height)
+
+
+def _not_a_tree(parse: str) -> InputError:
+    return InputError(f"{parse[:200]!r} should be one tree in brackets, such as (ROOT (S (NP) (VP))).")
 
 
 def spelled(tree: Tree) -> str:

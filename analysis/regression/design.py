@@ -2,13 +2,16 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import formulaic
 import numpy as np
 import polars as pl
+from formulaic.parser.types import Term
 
 from logitbook.analysis.frames import column, holds_numbers, numbers
 from logitbook.analysis.regression.formula import Formula
@@ -17,6 +20,7 @@ from logitbook.store.errors import InputError
 log = logging.getLogger(__name__)
 
 MOST_LEVELS = 500
+MOST_COLUMNS = 10_000
 MOST_CELLS = 200_000_000
 
 
@@ -34,7 +38,8 @@ def variables(table: pl.DataFrame, formulas: Sequence[Formula]) -> pl.DataFrame:
         chosen |= {name: column(table, name).cast(pl.String) for name in formula.groups if name not in chosen}
         for name in formula.variables:
             values = column(table, name)
-            is_number = name in formula.response or (holds_numbers(values) and name not in formula.categories)
+            is_computed = name in formula.response or name in formula.operands
+            is_number = is_computed or (holds_numbers(values) and name not in formula.categories)
             chosen[name] = numbers(values) if is_number else _category(values)
     return pl.DataFrame(chosen)
 
@@ -58,20 +63,40 @@ def complete_rows(table: pl.DataFrame) -> pl.Series:
 
 
 def matrix(terms: str, table: pl.DataFrame) -> Any:
+    with _building(terms):
+        sample = _one_of_each(table)
+        parsed = formulaic.Formula(terms)
+        products = [term.factors for term in getattr(parsed, "rhs", parsed)]
+        factors = {factor for own in products for factor in own if factor.kind.value != "constant"}
+        widths = {factor: _built([Term([factor])], sample).shape[1] for factor in factors}
+        width = sum(prod(widths.get(factor, 1) for factor in own) for own in products)
+        if width > MOST_COLUMNS or len(table) * width > MOST_CELLS:
+            raise InputError(
+                f"{terms.strip()!r} has up to {width:,} columns of {len(table):,} rows. "
+                f"The limits are {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells."
+            )
+        return _built(parsed, table)
+
+
+def _built(terms: Any, table: pl.DataFrame) -> Any:
+    context = {"abs": np.abs, "sqrt": np.sqrt}
+    return formulaic.model_matrix(terms, table.to_pandas(), context=context, na_action="ignore")
+
+
+@contextmanager
+def _building(terms: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            context = {"abs": np.abs, "sqrt": np.sqrt}
-            return formulaic.model_matrix(terms, table.to_pandas(), context=context, na_action="ignore")
-    except (formulaic.errors.FormulaicError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot build the terms {terms.strip()!r}: {str(error).splitlines()[0]}") from None
+            yield
+    except (formulaic.errors.FormulaicError, SyntaxError, ValueError, TypeError, LookupError) as error:
+        raise InputError(f"Cannot build the terms {terms.strip()!r}: {str(error).partition('\n')[0]}") from None
 
 
 def make_design(formula: Formula, table: pl.DataFrame) -> Design:
-    width = matrix(formula.fixed, _one_of_each(table)).rhs.shape[1]
-    if len(table) <= width or len(table) * width > MOST_CELLS:
-        limit = f"needs more rows than terms, and may have {MOST_CELLS:,} cells"
-        raise InputError(f"The design has {len(table):,} complete rows and {width:,} terms. It {limit}.")
     outcome, predictors = matrix(formula.fixed, table)
+    if not 0 < (width := predictors.shape[1]) < len(table):
+        limit = "It needs at least one term, and more rows than terms"
+        raise InputError(f"The design has {len(table):,} complete rows and {width:,} terms. {limit}.")
     if outcome.shape[1] != 1:
         raise InputError("A formula needs one response. For a sum, write I(a + b).")
     for name, values in (*outcome.items(), *predictors.items()):

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from dataclasses import dataclass
 
 from logitbook.store.errors import InputError, unknown
@@ -9,9 +10,10 @@ from logitbook.store.errors import InputError, unknown
 FUNCTIONS = ("C", "I", "abs", "bs", "center", "exp", "log", "log10", "log2", "poly", "scale", "sqrt")
 _LONGEST = 2000
 _LARGEST_ORDER = 20  # of a power, a polynomial or a spline
+MOST_TERMS = 2000
 _RANDOM = re.compile(r"\+\s*\(((?:[^()|]|\([^()|]*\))+)\|([^()|]+)\)")
 _QUOTED = re.compile(r"`([^`]+)`")
-_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub, ast.UAdd)
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.MatMult, ast.Div, ast.USub, ast.UAdd)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Formula:
     variables: list[str]  # of the response and the fixed and random terms
     response: list[str]
     categories: set[str]  # the variables inside C()
+    operands: set[str]  # the variables of arithmetic inside a function
 
     @property
     def groups(self) -> list[str]:
@@ -48,7 +51,9 @@ def parse_formula(text: str) -> Formula:
     outcomes = list(checker.variables)
     for part in (fixed, *(effect.terms for effect in random)):
         checker.check(part)
-    return Formula(f"{response} ~ {fixed}", random, list(checker.variables), outcomes, checker.categories)
+    return Formula(
+        f"{response} ~ {fixed}", random, list(checker.variables), outcomes, checker.categories, checker.operands
+    )
 
 
 def _random_effects(terms: str, group: str) -> list[Random]:
@@ -64,6 +69,7 @@ class _Checker:
     def __init__(self, formula: str) -> None:
         self.variables: dict[str, None] = {}
         self.categories: set[str] = set()
+        self.operands: set[str] = set()
         self._formula = formula
         self._quoted: dict[str, str] = {}
 
@@ -77,8 +83,12 @@ class _Checker:
             # Quotes, brackets and comments could hide code from this reading that Formulaic would find.
             if re.search(r"[^\w\s+\-*/:^().,=<>!]", source) or re.search(r"[^\w. -]", "".join(self._quoted.values())):
                 raise SyntaxError
-            self._visit(ast.parse(source.replace(":", "*").strip(), mode="eval").body)
-        except SyntaxError, RecursionError, MemoryError:
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(source.replace(":", "@").strip(), mode="eval").body
+            self._visit(tree)
+            if _count_terms(tree) > MOST_TERMS:
+                raise InputError(f"The formula {self._formula!r} multiplies out to more than {MOST_TERMS:,} terms.")
+        except SyntaxError, RecursionError, MemoryError, OverflowError:
             raise InputError(
                 f"Cannot read the formula {self._formula!r}. It may hold columns, numbers, + - * / : ^, (1 | group) "
                 f"and {', '.join(FUNCTIONS)}. Put `backticks` around a name with spaces or dots."
@@ -109,7 +119,31 @@ class _Checker:
                     if not (isinstance(order, ast.Constant) and order.value in range(_LARGEST_ORDER + 1)):
                         raise SyntaxError
                 self._visit(first)
+                self._note_operands(first, function not in ("C", "I"))
+                if function == "C" and not isinstance(first, ast.Name | ast.Compare):
+                    raise InputError(f"In {self._formula!r}, C() should hold a column or a comparison.")
                 if function == "C" and isinstance(first, ast.Name):
                     self.categories.add(self._quoted.get(first.id, first.id))
             case _:
                 raise SyntaxError
+
+    def _note_operands(self, node: ast.AST, is_operand: bool) -> None:
+        """Python would also multiply a text, to any length."""
+        if isinstance(node, ast.Name) and is_operand:
+            self.operands.add(self._quoted.get(node.id, node.id))
+        is_operand = isinstance(node, ast.BinOp) or (is_operand and not isinstance(node, ast.Compare))
+        for child in node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node):
+            self._note_operands(child, is_operand)
+
+
+def _count_terms(node: ast.expr) -> float:
+    """As many as Formulaic spells out before it merges those that are the same."""
+    match node:
+        case ast.BinOp(left, ast.Pow(), ast.Constant(int() | float() as power)):
+            return _count_terms(left) ** power
+        case ast.BinOp(left, operator, right):
+            a, b = _count_terms(left), _count_terms(right)
+            return a * b if isinstance(operator, ast.MatMult) else a + b + a * b * isinstance(operator, ast.Mult)
+        case ast.UnaryOp(_, operand):
+            return _count_terms(operand)
+    return 1.0

@@ -1,38 +1,65 @@
-"""CSV and TSV, with whichever separator the header uses."""
+"""CSV and TSV, with whichever separator the header uses.
+
+Python's reader finds the header. Arrow's reads the rest, unless a row is irregular and has to be padded or named.
+"""
 
 import csv
-from collections.abc import Collection, Iterator
-from itertools import islice
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import chain, islice
 
-from logitbook.extract.data.grid import HEADER_WITHIN, Line, filled, find_header, names_any
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from logitbook.extract.data.grid import HEADER_WITHIN, Grid, Line, filled, find_header, names_any
+from logitbook.extract.data.limits import MOST_FILE_BYTES, require_grid
+from logitbook.extract.data.parts import Part, parts_of
+from logitbook.extract.data.read_options import ReadOptions
+from logitbook.extract.data.text_file import TextFile
 from logitbook.store.errors import InputError
 
-_LONGEST_CELL = 2**31 - 1
+_LINE_END = r"\r\n|\r|\n"
 
 
-def lines(path: Path, encoding: str, expected: Collection[str]) -> Iterator[Line]:
-    csv.field_size_limit(_LONGEST_CELL)
-    with path.open(encoding=encoding, newline="") as file:
-        top = list(islice(filter(str.strip, file), HEADER_WITHIN))
-    usual = "," if path.suffix.lower() == ".csv" else "\t"
-    separator = max([usual, *"\t;,|"], key=lambda candidate: _fit(top, candidate, expected))
-    quoted = separator != "\t" or _uses_quoting(path, encoding)
-    return _parse(path, encoding, separator, quoted)
+def read_delimited(file: TextFile, options: ReadOptions) -> Iterator[Part]:
+    csv.field_size_limit(MOST_FILE_BYTES)
+    text = _Delimited(file, options.delimiter or _separator(file, options))
+    if text.separator == "\t":
+        text = replace(text, quoted=text.uses_quoting(options))
+    grid = Grid.of(text.lines(), options, file.path, "line").announced()
+    require_grid(file.utf8.count(b"\n") or file.utf8.count(b"\r"), len(grid.header), file.path)
+    if (first := next(grid.body, None)) is None:
+        return
+    if part := text.at_once(grid, first[0]):
+        yield part
+    else:
+        yield from parts_of(replace(grid, body=chain([first], grid.body)).records(), file.path, "line")
 
 
-def _fit(top: list[str], separator: str, expected: Collection[str]) -> tuple[bool, int]:
-    rows = [(0, next(csv.reader([line], delimiter=separator))) for line in top]
-    if not rows:
-        return False, 0
-    _, header = rows[find_header(rows, expected)]
-    return names_any(header, expected), filled(header)
+def _separator(file: TextFile, options: ReadOptions) -> str:
+    top = list(islice(filter(str.strip, file.open(newline="")), HEADER_WITHIN))
+
+    def fit(separator: str) -> tuple[bool, bool, int]:
+        require_grid(0, top[0].count(separator) if top else 0, file.path)
+        rows = [(0, next(csv.reader([line], delimiter=separator))) for line in top]
+        header, *below = [cells for _, cells in rows[find_header(rows, options) :]] or [[]]
+        is_regular = 2 * sum(len(cells) == len(header) > 1 for cells in below) > len(below)
+        return names_any(header, options.expected), is_regular, filled(header)
+
+    return max(["," if file.path.suffix.lower() == ".csv" else "\t", *"\t;,|"], key=fit)
 
 
-def _parse(path: Path, encoding: str, separator: str, quoted: bool) -> Iterator[Line]:
-    with path.open(encoding=encoding, newline="") as file:
-        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        reader = csv.reader(file, delimiter=separator, quoting=quoting, strict=True)  # type: ignore[arg-type]
+@dataclass(frozen=True)
+class _Delimited:
+    file: TextFile
+    separator: str
+    quoted: bool = True
+
+    def lines(self) -> Iterator[Line]:
+        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        reader = csv.reader(self.file.open(newline=""), delimiter=self.separator, quoting=quoting, strict=True)  # type: ignore[arg-type]
         start = 1
         try:
             for cells in reader:
@@ -40,15 +67,55 @@ def _parse(path: Path, encoding: str, separator: str, quoted: bool) -> Iterator[
                 start = reader.line_num + 1
         except csv.Error:
             raise InputError(
-                f'{path}, line {start}: a quoted cell does not end properly. Inside quotes, write " as "".'
+                f'{self.file.path}, line {start}: a quoted cell does not end properly. Inside quotes, write " as "".'
             ) from None
 
+    def uses_quoting(self, options: ReadOptions) -> bool:
+        """Spreadsheets quote tab-separated cells. Corpora do not, and there a stray quote would swallow rows."""
+        if b'"' not in self.file.utf8 or not self._quotes_are_sound():
+            return False
+        plain = Grid.of(replace(self, quoted=False).lines(), options, self.file.path, "line")
+        widths = [len(cells) for _, cells in plain.body]
+        n_quoted = sum(1 for _ in Grid.of(self.lines(), options, self.file.path, "line").body)
+        return n_quoted == len(widths) or set(widths) != {len(plain.header)} or len(plain.header) == 1
 
-def _uses_quoting(path: Path, encoding: str) -> bool:
-    """Spreadsheets quote cells in tab-separated files. Corpora do not, and there a stray quote would swallow rows."""
-    try:
-        n_quoted = sum(1 for _, cells in _parse(path, encoding, "\t", quoted=True) if filled(cells))
-    except InputError:
-        return False
-    widths = [len(cells) for _, cells in _parse(path, encoding, "\t", quoted=False) if filled(cells)]
-    return n_quoted == len(widths) or len(set(widths)) > 1 or widths[0] == 1
+    def _quotes_are_sound(self) -> bool:
+        """Arrow's reader would take a quote that never ends, or text after its end, without a word."""
+        ends = rf"\x{ord(self.separator):02x}\r\n"
+        cell = rf'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*)?'
+        return self.file.matches(rf"\A(?:{cell}[{ends}])*{cell}\z")
+
+    def at_once(self, grid: Grid, first_line: int) -> Part | None:
+        """The rows from that line on, or None if they are irregular."""
+        has_quotes = self.quoted and b'"' in self.file.utf8
+        above = islice(self.file.open(newline=""), first_line - 1)
+        body = pa.py_buffer(self.file.utf8)[sum(len(line.encode()) for line in above) :]
+        # Arrow would drop a byte-order mark that is the start of a cell.
+        if (has_quotes and not self._quotes_are_sound()) or body[:3].to_pybytes() == "\ufeff".encode():
+            return None
+        try:
+            cells = pyarrow.csv.read_csv(
+                body,
+                pyarrow.csv.ReadOptions(column_names=grid.header, use_threads=False),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    quote_char=has_quotes and '"',
+                    newlines_in_values=has_quotes,
+                    ignore_empty_lines=False,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(grid.header, pa.large_string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        heights = pa.chunked_array([pa.repeat(1, len(cells))])
+        for column in cells.columns if has_quotes else ():
+            heights = pc.add(heights, pc.count_substring_regex(column, _LINE_END).fill_null(0))
+        places = pc.subtract(pc.cumulative_sum(heights, first_line), heights)
+        is_blank = reduce(pc.and_, (pc.utf8_is_space(column).fill_null(True) for column in cells.columns))
+        if pc.any(is_blank).as_py():
+            cells, places = cells.filter(pc.invert(is_blank)), places.filter(pc.invert(is_blank))
+        return Part(cells.drop_columns([name for name in grid.unnamed if cells[name].null_count == len(cells)]), places)

@@ -1,27 +1,22 @@
-"""One reader for each kind of file. Each yields (place, cells)."""
+"""One reader for each kind of file."""
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from logitbook.extract.data import delimited, grid
+from logitbook.extract.data.delimited import read_delimited
+from logitbook.extract.data.parquet import open_parquet
+from logitbook.extract.data.parts import Part, Records, parts_of
+from logitbook.extract.data.read_options import ReadOptions
+from logitbook.extract.data.table import ROWS_A_BATCH, normal
+from logitbook.extract.data.text_file import TextFile
 from logitbook.extract.data.values import as_cells, as_text
-from logitbook.store.errors import InputError, unknown
-
-Records = Iterator[tuple[int, dict[str, str]]]
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    expected: Collection[str] = ()  # normalised column names, which tell the header from a title
-    encoding: str = "utf-8-sig"
-    sheet: str | None = None
-    split: str = "lines"
+from logitbook.extract.data.workbook import read_workbook
+from logitbook.store.errors import InputError
 
 
 def python_records(values: Iterable[object]) -> Records:
@@ -37,10 +32,6 @@ def _cells(value: object) -> dict[str, str]:
     return as_cells(value) if isinstance(value, dict) else {"text": as_text(value)}
 
 
-def _delimited(path: Path, options: ReadOptions) -> Records:
-    return grid.records(delimited.lines(path, options.encoding, options.expected), options.expected, str(path), "line")
-
-
 def _parse_json(text: str, path: Path, line: int) -> Any:
     try:
         return json.loads(text)
@@ -50,23 +41,23 @@ def _parse_json(text: str, path: Path, line: int) -> Any:
         raise InputError(f"{path}, line {line}: the JSON nests too deeply or holds too long a number.") from None
 
 
-def _json_lines(path: Path, options: ReadOptions) -> Records:
-    with path.open(encoding=options.encoding) as file:
-        for place, line in enumerate(file, 1):
-            if line.strip():
-                yield place, _cells(_parse_json(line.rstrip(), path, place))
+def _json_lines(file: TextFile, options: ReadOptions) -> Iterator[Part]:
+    if file.matches(r"\A\s*\[\s*\{"):  # A list of objects was saved under this suffix.
+        return _json(file, options)
+    lines = ((place, line.rstrip()) for place, line in enumerate(file.open(), 1))
+    return parts_of(((at, _cells(_parse_json(line, file.path, at))) for at, line in lines if line), file.path, "line")
 
 
-def _json(path: Path, options: ReadOptions) -> Records:
-    text = path.read_text(encoding=options.encoding)
-    if re.match(r"\s*\{.*\}\s*\n\s*\{", text):  # `datasets` saves JSON Lines under this suffix.
-        return _json_lines(path, options)
-    document = _parse_json(text, path, 1)
+def _json(file: TextFile, options: ReadOptions) -> Iterator[Part]:
+    text = file.open().read()
+    if re.match(r"\s*+\{.*\}[^\S\n]*+\n\s*+\{", text):  # `datasets` saves JSON Lines under this suffix.
+        return _json_lines(file, options)
+    document = _parse_json(text, file.path, 1)
     if isinstance(document, dict) and len(document) == 1:
         [inner] = document.values()
         if isinstance(inner, list) and all(isinstance(record, dict) for record in inner):
             document = inner
-    return python_records(document if isinstance(document, list) else rows_of(document))
+    return parts_of(python_records(document if isinstance(document, list) else rows_of(document)), file.path, "record")
 
 
 def rows_of(mapping: Any) -> list[Any]:
@@ -77,59 +68,53 @@ def rows_of(mapping: Any) -> list[Any]:
     return [mapping]
 
 
-def _parquet(path: Path, options: ReadOptions) -> Records:
-    import pyarrow.parquet
-
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            yield from arrow_records(file.iter_batches(4096))
-    except pa.ArrowException as error:
-        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+def _parquet(path: Path, options: ReadOptions) -> Iterator[Part]:
+    with open_parquet(path) as file:
+        yield from parts_of(arrow_records(file.iter_batches(ROWS_A_BATCH)), path, "row")
 
 
-def _workbook(path: Path, options: ReadOptions) -> Records:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            if options.sheet is not None and options.sheet not in book.sheet_names:
-                raise InputError(f"{path}: {unknown('sheet', options.sheet, book.sheet_names)}")
-            names = [options.sheet] if options.sheet else book.sheet_names
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
-    except CalamineError as error:
-        raise InputError(f"{path} cannot be read as a workbook: {error}") from None
-    grids = {name: [[as_text(cell) for cell in row] for row in rows] for name, rows in sheets.items() if rows}
-    likely = [
-        name
-        for name, rows in grids.items()
-        if any(grid.names_any(row, options.expected) for row in rows[: grid.HEADER_WITHIN])
-    ] or list(grids)
-    if len(likely) > 1:
-        raise InputError(f"{path} has data on several sheets: {', '.join(likely)}. Choose with --set sheet=NAME.")
-    return grid.records(enumerate(grids[likely[0]] if likely else [], 1), options.expected, str(path), "row")
+def _plain_text(file: TextFile, options: ReadOptions) -> Iterator[Part]:
+    if options.delimiter and not options.header:
+        return read_delimited(file, options)
+    texts = _texts(file.open().read(), options.split)
+    return parts_of(((line, _fields(text, options, file.path, line)) for line, text in texts), file.path, "line")
 
 
-def _plain_text(path: Path, options: ReadOptions) -> Records:
-    text = path.read_text(encoding=options.encoding)
-    if options.split == "file":
-        yield 1, {"text": text.strip("\n")}
+def _texts(text: str, split: str) -> Iterator[tuple[int, str]]:
+    if split == "file":
+        yield 1, text.strip("\n")
         return
-    pattern = r"^.*\S.*$" if options.split == "lines" else r"^.*\S.*(?:\n.*\S.*)*"
+    pattern = r"^.*\S.*$" if split == "lines" else r"^.*\S.*(?:\n.*\S.*)*"
     line, previous = 1, 0
     for match in re.finditer(pattern, text, re.MULTILINE):
         line += text.count("\n", previous, match.start())
         previous = match.start()
-        yield line, {"text": match[0]}
+        yield line, match[0]
+
+
+def _fields(text: str, options: ReadOptions, path: Path, line: int) -> dict[str, str]:
+    """Corpora write `text@label` or `label text`, with no quotes. Further separators are part of the text."""
+    if not options.header:
+        return {"text": text}
+    names, separator = options.header, options.delimiter or "\t"
+    n_before = next((index for index, name in enumerate(names) if normal(name) == "text"), len(names) - 1)
+    *before, rest = text.split(separator, n_before)
+    if len(cells := [*before, *rest.rsplit(separator, len(names) - n_before - 1)]) < len(names):
+        raise InputError(f"{path}, line {line}: {', '.join(names)} should stand here, with {separator!r} between.")
+    return dict(zip(names, cells, strict=True))
 
 
 # suffix: (reader, what a place in the file is called)
-FORMATS: dict[str, tuple[Callable[[Path, ReadOptions], Records], str]] = {
-    ".csv": (_delimited, "line"),
-    ".tsv": (_delimited, "line"),
+TEXT_FORMATS: dict[str, tuple[Callable[[TextFile, ReadOptions], Iterator[Part]], str]] = {
+    ".csv": (read_delimited, "line"),
+    ".tsv": (read_delimited, "line"),
     ".jsonl": (_json_lines, "line"),
     ".ndjson": (_json_lines, "line"),
     ".json": (_json, "record"),
-    ".parquet": (_parquet, "row"),
-    ".xlsx": (_workbook, "row"),
     ".txt": (_plain_text, "line"),
 }
+BINARY_FORMATS: dict[str, Callable[[Path, ReadOptions], Iterator[Part]]] = {
+    ".parquet": _parquet,
+    ".xlsx": read_workbook,
+}
+FORMATS = {**TEXT_FORMATS, **BINARY_FORMATS}

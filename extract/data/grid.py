@@ -1,14 +1,24 @@
 """From a grid of cells, as in a spreadsheet, to records under a header."""
 
+import logging
+import re
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Self
 
+from logitbook.extract.data.limits import require_grid
+from logitbook.extract.data.parts import Records
+from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.table import normal, require_distinct
 from logitbook.store.errors import InputError
+
+log = logging.getLogger(__name__)
 
 Line = tuple[int, list[str]]
 
 HEADER_WITHIN = 30
+_NUMERAL = re.compile(r"-?[0-9]+([.,][0-9]+)?")
 
 
 def filled(cells: list[str]) -> int:
@@ -19,37 +29,60 @@ def names_any(cells: list[str], expected: Collection[str]) -> bool:
     return any(normal(cell) in expected for cell in cells)
 
 
-def find_header(top: list[Line], expected: Collection[str]) -> int:
+def find_header(top: list[Line], options: ReadOptions) -> int:
     """The first row that names an expected column, or else the first that is no lone title."""
-    wide = [index for index, (_, cells) in enumerate(top) if filled(cells) > 1]
-    named = [index for index, (_, cells) in enumerate(top) if names_any(cells, expected)]
+    widths = [filled(cells) for _, cells in top]
+    wide = [index for index, width in enumerate(widths) if width > 1]
+    named = [index for index, (_, cells) in enumerate(top) if names_any(cells, options.expected)]
+    if options.expects_loosely:
+        named = [index for index in named if widths[index] > max(widths[:index], default=0)]
     # A title or a data cell may itself be a word such as "text": the header is as wide as what follows it.
     fitting = [
         index
         for index in named
-        if all(filled(cells) <= len(top[index][1]) for _, cells in top[index + 1 : index + 2])
-        and all(filled(cells) < max(filled(top[index][1]), 2) for _, cells in top[:index])
+        if all(width <= len(top[index][1]) for width in widths[index + 1 : index + 2])
+        and all(width < max(widths[index], 2) for width in widths[:index])
     ]
     return next(iter(fitting or named[:1] or wide), 0)
 
 
-def records(
-    lines: Iterable[Line], expected: Collection[str], source: str, unit: str
-) -> Iterator[tuple[int, dict[str, str]]]:
-    rows = (line for line in lines if filled(line[1]))
-    top = list(islice(rows, HEADER_WITHIN))
-    if not top:
-        return
-    index = find_header(top, expected)
-    titles = [cell.strip() for cell in top[index][1]]
-    require_distinct([title for title in titles if title], source)
-    header = [title or f"column_{number}" for number, title in enumerate(titles, 1)]
-    unnamed = {name for name, title in zip(header, titles, strict=True) if not title}
-    for place, cells in chain(top[index + 1 :], rows):
-        if filled(cells[len(header) :]):
-            raise InputError(
-                f"{source}, {unit} {place}: {len(cells)} cells under a header of {len(header)}. "
-                "Put quotes around text that contains the separator."
-            )
-        padded = zip(header, chain(cells, [""] * len(header)), strict=False)
-        yield place, {name: cell for name, cell in padded if cell or name not in unnamed}
+@dataclass(frozen=True)
+class Grid:
+    source: str
+    unit: str
+    header: list[str]
+    unnamed: set[str]  # These are columns only if they hold something.
+    body: Iterator[Line]
+    remark: str | None  # on rows that might have been meant as data
+
+    @classmethod
+    def of(cls, lines: Iterable[Line], options: ReadOptions, source: object, unit: str) -> Self:
+        rows = (line for line in lines if filled(line[1]))
+        top = list(islice(rows, HEADER_WITHIN))
+        require_grid(0, max((len(cells) for _, cells in top), default=0), source)
+        index = find_header(top, options) if top and not options.header else -1
+        titles = [cell.strip() for cell in (options.header if index < 0 else top[index][1])]
+        header = [title or f"column_{number}" for number, title in enumerate(titles, 1)]
+        require_distinct(header, str(source))
+        remark = None
+        if index > 0:
+            remark = f"{source}: the header is taken from {unit} {top[index][0]}, and what is above it is left out."
+        elif index == 0 and not names_any(titles, options.expected) and any(map(_NUMERAL.fullmatch, titles)):
+            remark = f"{source}: {unit} {top[0][0]} is taken as the header, though it looks like data."
+        return cls(str(source), unit, header, set(header) - set(titles), chain(top[index + 1 :], rows), remark)
+
+    def announced(self) -> Self:
+        if self.remark:
+            log.warning("%s", self.remark)
+        return self
+
+    def records(self) -> Records:
+        width = len(self.header)
+        for place, cells in self.body:
+            if filled(cells[width:]):
+                raise InputError(
+                    f"{self.source}, {self.unit} {place}: {len(cells)} cells under a header of {width}. "
+                    "Put quotes around text that contains the separator."
+                )
+            padded = zip(self.header, chain(cells, [""] * width), strict=False)
+            yield place, {name: cell for name, cell in padded if cell or name not in self.unnamed}

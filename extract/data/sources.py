@@ -3,15 +3,20 @@
 import hashlib
 import re
 from collections import Counter
+from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from logitbook.extract.data.formats import FORMATS, ReadOptions, arrow_records, python_records, rows_of
-from logitbook.extract.data.table import Table
-from logitbook.store.errors import InputError
+from logitbook.extract.data.formats import BINARY_FORMATS, FORMATS, TEXT_FORMATS, arrow_records, python_records, rows_of
+from logitbook.extract.data.limits import MOST_FILE_BYTES, require_within
+from logitbook.extract.data.parts import joined, parts_of
+from logitbook.extract.data.read_options import ReadOptions
+from logitbook.extract.data.table import ROWS_A_BATCH, Table
+from logitbook.extract.data.text_file import TextFile
+from logitbook.store.errors import InputError, LogitbookError
 
 _NOT_DATA = re.compile(r"(readme|licen[cs]e)\.txt|\..*|~\$.*", re.IGNORECASE)  # The last are Excel's lock files.
 
@@ -28,7 +33,8 @@ def read_tables(data: Any, options: ReadOptions) -> list[Table]:
 
 def _data_files(path: Path) -> list[Path]:
     if not path.exists():
-        raise InputError(f"{path} does not exist.")
+        close = get_close_matches(path.name, [other.name for other in path.parent.glob("*")], n=1, cutoff=0.8)
+        raise InputError(f"{path} does not exist." + "".join(f" Did you mean {path.parent / name}?" for name in close))
     if not path.is_dir():
         return [path]
     files = [
@@ -54,26 +60,31 @@ def _distinct_names(files: list[Path]) -> list[str]:
 
 
 def _from_file(path: Path, name: str, options: ReadOptions) -> Table:
-    if path.suffix.lower() not in FORMATS:
+    if (suffix := path.suffix.lower()) not in FORMATS:
         raise InputError(f"{path} is of no known kind. Its name should end in one of: {', '.join(FORMATS)}.")
-    reader, unit = FORMATS[path.suffix.lower()]
     try:
+        require_within(MOST_FILE_BYTES, path.stat().st_size, "bytes", path)
+        if suffix in TEXT_FORMATS:
+            reader, unit = TEXT_FORMATS[suffix]
+            text = TextFile.read(path, options.encoding, options.spelled("encoding"))
+            parts, encoding = reader(text, options), text.encoding
+        else:
+            parts, unit, encoding = BINARY_FORMATS[suffix](path, options), "row", None
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        return Table.collect(reader(path, options), name, str(path), unit, sha256)
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not {options.encoding.removesuffix('-sig')} text. Save it as UTF-8, or name its encoding, "
-            "as in --set encoding=cp1252 or --set encoding=utf-16."
-        ) from None
+        return Table(name, str(path), unit, *joined(parts, str(path)), sha256, encoding)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
+    except RecursionError:
+        raise InputError(f"{path} nests its values too deeply.") from None
+    except MemoryError:
+        raise LogitbookError(f"There is not enough memory to read {path}.") from None
 
 
 def _from_memory(data: Any) -> Table:
     if hasattr(data, "columns"):
         try:
-            records = arrow_records(pa.table(data).to_batches(4096))
+            records = arrow_records(pa.table(data).to_batches(ROWS_A_BATCH))
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise InputError(f"The frame cannot be read: {error}") from None
     elif isinstance(data, dict):
@@ -82,7 +93,7 @@ def _from_memory(data: Any) -> Table:
         records = python_records(_as_record(value) for value in data)
     else:
         raise InputError(f"Data should be a path, a frame or a list, not {type(data).__name__}.")
-    return Table.collect(records, "data", "the data", "row", None)
+    return Table("data", "the data", "row", *joined(parts_of(records, "the data", "row"), "the data"))
 
 
 def _as_record(value: object) -> object:

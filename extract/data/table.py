@@ -1,16 +1,19 @@
 """A table of text cells that knows where each row came from."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import batched
+from difflib import get_close_matches
+from shlex import quote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logitbook.store.errors import InputError
 from logitbook.store.keys import digest
+from logitbook.store.numerals import doubtful_point
 
-_ROWS_A_BATCH = 4096
+ROWS_A_BATCH = 4096
 
 
 def normal(name: str) -> str:
@@ -36,28 +39,7 @@ class Table:
     cells: pa.Table
     places: pa.ChunkedArray
     sha256: str | None = None
-
-    @classmethod
-    def collect(
-        cls, records: Iterable[tuple[int, Mapping[str, str]]], name: str, source: str, unit: str, sha256: str | None
-    ) -> Table:
-        """Gather (place, cells) records in batches, so that memory holds little more than their text."""
-        parts, places = [], []
-        filled = ((place, cells) for place, cells in records if any(map(str.strip, cells.values())))
-        for batch in batched(filled, _ROWS_A_BATCH):
-            columns = dict.fromkeys(column for _, cells in batch for column in cells)
-            try:
-                values = {column: [cells.get(column) or None for _, cells in batch] for column in columns}
-                parts.append(pa.table(values, pa.schema(dict.fromkeys(columns, pa.large_string()))))
-            except UnicodeEncodeError as error:
-                place = next(place for place, cells in batch if error.object in (*cells, *cells.values()))
-                raise InputError(f"{source}, {unit} {place}: the text holds half of a Unicode character.") from None
-            places.append([place for place, _ in batch])
-        if not parts:
-            raise InputError(f"{source} has no rows of data.")
-        cells = pa.concat_tables(parts, promote_options="default")
-        require_distinct(cells.column_names, source)
-        return cls(name, source, unit, cells, pa.chunked_array(places), sha256)
+    encoding: str | None = None  # of a text file
 
     @property
     def columns(self) -> list[str]:
@@ -68,24 +50,45 @@ class Table:
         """A hash of the cells, whatever they were read from."""
         return digest(self.cells.to_pydict())
 
+    def mean_lengths(self) -> dict[str, float]:
+        """Of each column's cells, in bytes."""
+        return {name: pc.mean(pc.binary_length(self.cells[name]).fill_null(0)).as_py() for name in self.columns}
+
     def find(self, *names: str) -> str | None:
         """The table's own spelling of the first of these columns that it has."""
         spelling = {normal(column): column for column in self.columns}
         return next((spelling[normal(name)] for name in names if normal(name) in spelling), None)
 
     def missing(self, wanted: str, setting: str) -> InputError:
-        return InputError(
-            f"{self.source} has no column {wanted}. Its columns are: {', '.join(self.columns)}. "
-            f"Name the right one with --set {setting}=COLUMN."
-        )
+        """`wanted` has each name that would have done in quotes."""
+        problem = f"{self.source} has no column {wanted[:200]}."
+        if close := self.nearest(*re.findall(r"'([^']+)'", wanted)):
+            return InputError(f"{problem} Did you mean {close!r}? Then use --set {setting}={quote(close)}.")
+        shown = ", ".join(column[:60] for column in self.columns[:50])
+        return InputError(f"{problem} Its columns are: {shown}. Name the right one with --set {setting}=COLUMN.")
+
+    def nearest(self, *names: str, cutoff: float = 0.75) -> str | None:
+        """A column whose name is a slip away from one of these."""
+        spelling = {normal(column): column for column in self.columns}
+        close = (match for name in names for match in get_close_matches(normal(name), spelling, 1, cutoff))
+        return spelling.get(next(close, ""))
 
     def __iter__(self) -> Iterator[Row]:
-        for start in range(0, len(self.cells), _ROWS_A_BATCH):
-            records = self.cells.slice(start, _ROWS_A_BATCH).to_pylist()
-            places = self.places.slice(start, _ROWS_A_BATCH).to_pylist()
+        for start in range(0, len(self.cells), ROWS_A_BATCH):
+            records = self.cells.slice(start, ROWS_A_BATCH).to_pylist()
+            places = self.places.slice(start, ROWS_A_BATCH).to_pylist()
             for number, (record, place) in enumerate(zip(records, places, strict=True), start + 1):
                 cells = {column: value for column, value in record.items() if value is not None}
                 yield Row(cells, number, self.where(place))
+
+    def cell_error(self, column: str, index: int, cause: str) -> InputError:
+        cell = self.cells[column][index].as_py()
+        return InputError(f"{self.where(self.places[index].as_py())}: {cell!r} in the column {column!r} {cause}")
+
+    def require_one_decimal_mark(self) -> None:
+        if found := doubtful_point(self.cells.columns):
+            cause = "stands beside decimal commas. Save the file with one decimal mark and no thousands separators."
+            raise self.cell_error(self.columns[found[0]], found[1], cause)
 
     def where(self, place: int) -> str:
         return f"{self.source}, {self.unit} {place}"

@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from logitbook.extract.data.sources import read_tables
-from logitbook.extract.data.table import Row, Table
+from logitbook.extract.data.table import Table
 from logitbook.extract.design import design_of, lowest_hashes, read_options
 from logitbook.extract.engine.encoding import Text
 from logitbook.extract.imports.logs import is_log, read_log
@@ -27,12 +26,12 @@ from logitbook.extract.writing.instruments import Instrument
 from logitbook.extract.writing.measuring import measure
 from logitbook.store.errors import InputError
 from logitbook.store.keys import digest
+from logitbook.store.numerals import read_numbers
 from logitbook.store.records import GIVEN, IMPORTED
 
 log = logging.getLogger(__name__)
 
 MEASURES = "measures"
-_SPELLINGS = {"true": 1.0, "false": 0.0, **dict.fromkeys(["", "na", "n/a", "#n/a", "nan", "null", "none"])}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,20 +121,18 @@ def _of_a_table(table: Table, settings: _Settings) -> Iterator[Score]:
     model, prompt, text = (
         rows.claim(table.find(*names)) or "" for names in (["model"], ["prompt"], ["text", "output"])
     )
+    table.require_one_decimal_mark()
+    values = {column: _numbers(table, column) for column in columns}
     for cell in rows:
         cells = cell.row.cells
         place = cells.get(model, "").strip(), rows.dataset(cell), cell.item, cell.row.where
         for column in columns:
-            yield Score(
-                *place, column, _number(cell.row, column), cells.get(prompt, ""), cells.get(text, ""), cell.factors
-            )
+            value = values[column][cell.row.number - 1]
+            yield Score(*place, column, value, cells.get(prompt, ""), cells.get(text, ""), cell.factors)
 
 
-def _number(row: Row, column: str) -> float | None:
-    """A comma is a decimal one, unless it might separate thousands."""
-    if (cell := row.cells.get(column, "").strip().lower()) in _SPELLINGS:
-        return _SPELLINGS[cell]
-    try:
-        return float(cell if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) else cell.replace(",", ".", 1))
-    except ValueError:
-        raise row.error(f"{row.cells[column]!r} in the column {column!r} is not plainly a number.") from None
+def _numbers(table: Table, column: str) -> list[float | None]:
+    values, wrong = read_numbers(table.cells[column])
+    if (row := wrong.index(True).as_py()) >= 0:
+        raise table.cell_error(column, row, "is not plainly a number.")
+    return values.to_pylist()

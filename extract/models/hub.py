@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from logitbook.extract.models.suggestions import suggestion
 from logitbook.store.errors import InputError, LogitbookError
 
 SAFE_WEIGHTS = ["model.safetensors", "model-*.safetensors", "model.safetensors-*", "adapter_model.safetensors"]
@@ -45,7 +46,7 @@ def locate(name: str, patterns: list[str]) -> Path:
         return folder
     repository, revision = split_revision(name)
     if folder.exists() or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", repository):
-        raise InputError(f"The model {name!r} is neither a folder nor a hub id.")
+        raise InputError(f"The model {name!r} is neither a folder nor a hub id.{suggestion(repository)}")
 
     class OnlyIfSlow(tqdm):  # No bar for files that are already in the cache.
         def __init__(self, *args: Any, **options: Any) -> None:
@@ -62,10 +63,13 @@ def locate(name: str, patterns: list[str]) -> Path:
     except errors.RevisionNotFoundError:
         raise InputError(f"{repository} has no revision {revision!r} on the hub.") from None
     except errors.RepositoryNotFoundError, errors.HFValidationError:
-        raise InputError(f"There is no folder or hub model {name!r}. If it is private, run `hf auth login`.") from None
+        advice = suggestion(repository) or " If it is private, run `hf auth login`."
+        raise InputError(f"There is no folder or hub model {name!r}.{advice}") from None
     except Exception as error:  # The hub's client lets its HTTP library's errors through, and they vary by release.
         cause = str(error).strip().partition("\n")[0]
-        raise LogitbookError(f"{name!r} is no folder, and the hub did not deliver it. {cause}") from None
+        raise LogitbookError(
+            f"{name!r} is no folder, and the hub did not deliver it.{suggestion(repository)} {cause}"
+        ) from None
 
 
 def matching(folder: Path, patterns: list[str]) -> list[Path]:

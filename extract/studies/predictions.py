@@ -3,6 +3,7 @@
 import ast
 import re
 from dataclasses import dataclass
+from math import isfinite
 from typing import Any
 
 from logitbook.extract.data.table import Row
@@ -40,7 +41,7 @@ def parse_prediction(formula: str, row: Row) -> Prediction:
                 return [_OPERATORS[type(op)], number(left), number(right)]
             case ast.UnaryOp(ast.USub(), operand):
                 return ["-", 0, number(operand)]
-            case ast.Constant(int() | float() as value):
+            case ast.Constant(int() | float() as value) if isfinite(value):
                 return value
             case ast.Name(name):
                 return ["region", *regions[int(name[1:])]]
@@ -51,7 +52,7 @@ def parse_prediction(formula: str, row: Row) -> Prediction:
             raise SyntaxError
         source = _REGION.sub(name_region, formula).translate(_AS_PYTHON).strip()
         return Prediction(truth(ast.parse(source, mode="eval").body), regions)
-    except SyntaxError, KeyError, RecursionError, MemoryError:
+    except SyntaxError, KeyError, OverflowError, RecursionError, MemoryError:
         raise row.error(
             f"cannot read the prediction {formula[:200]!r}. It should look like (3;%good%) < (3;%bad%)."
         ) from None

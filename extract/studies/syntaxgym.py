@@ -19,7 +19,7 @@ def trials(rows: Rows, notes: Notes) -> Iterator[Trial]:
     for row in rows.table:
         try:
             yield from _suite_trials(rows, replace(row, where=rows.table.source), notes)
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
             cause = f"it lacks the field {error}" if isinstance(error, KeyError) else "a field has the wrong type"
             raise row.error(f"this is no SyntaxGym suite: {cause}.") from None
 

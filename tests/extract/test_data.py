@@ -10,6 +10,7 @@ import pytest
 
 import logitbook
 from logitbook.extract.design import make_design
+from logitbook.extract.models.suggestions import suggestion
 from logitbook.extract.studies import STUDIES
 
 ROWS = [
@@ -31,6 +32,8 @@ TEXT_FILES = {
     "lines.jsonl": "\n\n".join(map(json.dumps, ROWS)),
     "lines.json": "\n".join(map(json.dumps, ROWS)),
     "list.json": json.dumps(ROWS, indent=1),
+    "list.jsonl": json.dumps(ROWS),
+    "separator-line.csv": "sep=;\n" + QUOTED.format("id;context;continuation", ";"),
     "wrapped.json": json.dumps({"data": ROWS}),
     "columns.json": json.dumps({column: [row[column] for row in ROWS] for column in ROWS[0]}),
 }
@@ -84,12 +87,6 @@ def test_a_stray_quote_in_a_corpus_swallows_no_row():
 )
 def test_plain_text(split, texts):
     assert [row["continuation"] for row in read(write("a.txt", "One.\r\nTwo.\r\n\r\nThree.\r\n"), split=split)] == texts
-
-
-def test_another_encoding_is_named_not_guessed():
-    with pytest.raises(logitbook.InputError, match="encoding=cp1252"):
-        read(write("old.csv", CSV, "cp1252"))
-    assert read("old.csv", encoding="cp1252") == ROWS
 
 
 @pytest.mark.parametrize(
@@ -154,3 +151,63 @@ def test_a_folder_leaves_out_only_what_is_not_data():
     for name in ("licensed_npi.txt", "LICENSE.txt", "readme_study.txt", "README.txt", ".hidden.txt"):
         write(f"data/{name}", name)
     assert [row["continuation"] for row in read("data")] == ["licensed_npi.txt", "readme_study.txt"]
+
+
+def test_an_error_far_down_a_large_file_has_its_line():
+    rows = '1,"two\r\nlines"\r\n\r\n,\r\n' * 60_000
+    for last, message in {"2,\r\n": "item '2' has no text", "2,a,b\r\n": "3 cells"}.items():
+        with pytest.raises(logitbook.InputError, match=f"line 240003: {message}"):
+            read(write("a.csv", f"Title\r\nid,text\r\n{rows}{last}"))
+
+
+def test_a_title_does_not_let_a_stray_quote_swallow_rows():
+    assert len(read(write("a.tsv", 'Corpus\nid\ttext\n1\t"Never closed\n2\t6 feet 2"\n3\tLast\n'))) == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["score", "pair.csv"], "Did you mean pairs.csv?"),
+        (["score", "pairs.csv"], "Did you mean 'Continuaton'? Then use --set continuation=Continuaton"),
+        (["score", "pairs.csv", "--set", "continuation=god"], "Did you mean 'good'?"),
+        (["score", "pairs.csv", "--set", "continuation=good"], "--set context=contxt"),
+        (["score", "pairs.csv", "--set", "continuation=good"], "Did you mean 'models/otter-small'?"),
+        (["extract", "minimal-pair"], "Did you mean 'minimal-pairs'?"),
+        (["extract", "key.toml"], "Did you mean 'data'?"),
+        (["extract", "study.toml"], "Did you mean 'study' for 'stduy'?"),
+    ],
+)
+def test_a_slip_gets_a_suggestion(arguments, message, cli):
+    write("pairs.csv", "contxt,Continuaton,good\na,b,c\n")
+    write("key.toml", 'study = "score"\ndta = "pairs.csv"')
+    write("study.toml", 'stduy = "score"')
+    Path("models/otter-small").mkdir(parents=True)
+    write("models/otter-small/config.json", "{}")
+    ran = cli(*arguments, "--model", "./models/oter-small")
+    assert ran.status == 2 and message in ran.err
+
+
+def test_a_mistyped_hub_id_is_looked_for_in_the_cache(monkeypatch):
+    Path("hub/models--Otters--pup-135M").mkdir(parents=True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "hub")
+    assert suggestion("otters/pup-135") == suggestion("pup-135m") == " Did you mean 'Otters/pup-135M'?"
+    assert suggestion("Otters/pup-135M") == suggestion("gpt2") == ""
+
+
+@pytest.mark.parametrize("text", ["word,rt\nswam,1\nfrom,2\nhome,3\n", "word\nswam\nfrom\nhome\n"])
+def test_a_word_of_the_query_in_a_cell_is_no_header(text):
+    assert logitbook.sql("FROM t", tables={"t": write("a.csv", text)})["word"].to_list() == ["swam", "from", "home"]
+
+
+def test_rows_that_are_not_read_as_data_are_announced(caplog):
+    read(write("a.csv", "Exported,today\n\nid,text\n1,Hi\n"))
+    logitbook.sql("FROM t", tables={"t": write("b.csv", "0,Hi\n1,Ho\n")})
+    assert caplog.messages == [
+        "a.csv: the header is taken from line 3, and what is above it is left out.",
+        "b.csv: line 1 is taken as the header, though it looks like data.",
+    ]
+
+
+def test_a_sentence_with_many_commas_does_not_set_the_separator():
+    write("a.tsv", '#1 ID\t#1 String\n1\tOne, two, three, four\n2\t"Five\n3\tSix\n')
+    assert logitbook.sql("FROM t", tables={"t": "a.tsv"})["#1 ID"].to_list() == [1, 2, 3]

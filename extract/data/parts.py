@@ -1,0 +1,49 @@
+"""A table arrives in parts, so that memory holds little more than its text."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import batched
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from logitbook.extract.data.limits import require_grid
+from logitbook.extract.data.table import ROWS_A_BATCH, require_distinct
+from logitbook.store.errors import InputError
+
+Records = Iterator[tuple[int, Mapping[str, str]]]  # (place, cells)
+
+
+class Part(NamedTuple):
+    cells: pa.Table  # of text, with null for an empty cell
+    places: pa.ChunkedArray
+
+
+def parts_of(records: Records, source: object, unit: str) -> Iterator[Part]:
+    filled = ((place, cells) for place, cells in records if any(map(str.strip, cells.values())))
+    for batch in batched(filled, ROWS_A_BATCH):
+        columns = dict.fromkeys(column for _, cells in batch for column in cells)
+        require_grid(len(batch), len(columns), source)
+        values: dict[str, list[str | None]] = {column: [None] * len(batch) for column in columns}
+        for index, (_, cells) in enumerate(batch):
+            for column, cell in cells.items():
+                values[column][index] = cell or None
+        try:
+            table = pa.table(values, pa.schema(dict.fromkeys(columns, pa.large_string())))
+        except UnicodeEncodeError as error:
+            place = next(place for place, cells in batch if error.object in (*cells, *cells.values()))
+            raise InputError(f"{source}, {unit} {place}: the text holds half of a Unicode character.") from None
+        yield Part(table, pa.chunked_array([[place for place, _ in batch]]))
+
+
+def joined(parts: Iterable[Part], source: str) -> Part:
+    tables, places, columns, n_rows = [], [], set(), 0
+    for part in parts:
+        columns |= set(part.cells.column_names)
+        require_grid(n_rows := n_rows + len(part.cells), len(columns), source)
+        tables.append(part.cells)
+        places += part.places.chunks
+    if not n_rows:
+        raise InputError(f"{source} has no rows of data.")
+    cells = pa.concat_tables(tables, promote_options="default")
+    require_distinct(cells.column_names, source)
+    return Part(cells, pa.chunked_array(places))
