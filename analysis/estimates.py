@@ -76,6 +76,11 @@ def observe(run: Run, question: Question) -> Observations:
         log.warning("%s: only trials that are %s are used, not all of %s's.", run.name, complete, ", ".join(partial))
     rows = analysis.observe(sample).join(models, "model").with_columns(run=pl.lit(run.name), unit=UNIT)
     rows = rows.join(sample.versions(), ["model", "trial_id"])
+    counted = list(analysis.counted)
+    for remark in run.serving.remarks():
+        log.warning("%s: %s", run.name, remark)
+    if (counts := run.serving.counts()) is not None:
+        rows, counted = rows.join(counts, ["model", "trial_id"], how="left"), counted + counts.columns[2:]
     for name in (name for name in question.cluster or () if name not in analysis.partial_factors):
         if len(unplaced := rows.filter(pl.col(columns[spelled([name])[0]]).is_null())):
             raise InputError(f"Run {run.name}: item {unplaced['item'][0]!r} has no {name!r} to cluster by.")
@@ -83,7 +88,7 @@ def observe(run: Run, question: Question) -> Observations:
     split = {name: columns[name] for name in ["run", "model", *by, *analysis.own_factors]}
     others = {name: columns[name] for name in asked}
     units = [columns[name] for name in clusters]
-    extras = analysis.partial_factors, analysis.noted, analysis.counted, analysis.summaries
+    extras = analysis.partial_factors, analysis.noted, counted, analysis.summaries
     return question.narrow(Observations(rows, analysis.metrics, split, others, units, *extras))
 
 

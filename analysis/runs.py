@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import duckdb
@@ -10,8 +11,10 @@ import polars as pl
 
 from logitbook.analysis.metrics import Metric
 from logitbook.analysis.observations import Observations, Summary
+from logitbook.analysis.served import SCORE, Serving
 from logitbook.store.errors import InputError, unknown
 from logitbook.store.factors import literal, typed_factor
+from logitbook.store.keys import KEY_BYTES
 from logitbook.store.records import GIVEN
 
 
@@ -29,6 +32,10 @@ class Run:
     @property
     def factors(self) -> dict[str, str]:
         return self.factor_types | self.word_factor_types | self.notes.get("step_factor_types", {})
+
+    @cached_property
+    def serving(self) -> Serving:
+        return Serving(self.connection, self.name)
 
     def factor(self, name: str, *also: str) -> str:
         """The run's own spelling of a factor."""
@@ -87,14 +94,16 @@ class Sample:
         self._metrics = metrics
         # A sweep may shorten a trial for one model and not for another. Then they do not share it. A generation's
         # prompt is worded for each model, and is the same trial. Given texts follow the models' items, where a
-        # model has their data set.
+        # model has their data set. A choice that is put in words is the same trial too, by its key's first part.
         run.connection.execute(f"""
             CREATE OR REPLACE TEMPORARY TABLE sampled AS
             WITH complete AS (
-                SELECT model, trial_id, bit_xor(hash(request_id, if(decoding IS NULL, input, NULL))) AS version,
+                SELECT model, trial_id,
+                    bit_xor(hash(request_id, if(decoding IS NULL, input[:{KEY_BYTES}], NULL))) AS version,
                     count(*) AS n_requests, min(factors['dataset']) AS dataset, min(item) AS item,
                     min(finish_reason) IS NOT DISTINCT FROM '{GIVEN}' AS is_given
-                FROM named_requests WHERE run = {literal(run.name)}
+                FROM named_requests ANTI JOIN ({run.serving.unscored_trials}) USING (model, trial_id)
+                WHERE run = {literal(run.name)}
                 GROUP BY model, trial_id HAVING count(result_id) = count(*)
             ), computed AS (
                 FROM complete WHERE NOT is_given QUALIFY NOT {shared} OR count(*) OVER (PARTITION BY trial_id, version)
@@ -148,6 +157,10 @@ class Sample:
             SELECT model, trial_id, factors['dataset'] AS dataset, item, {factors} {columns}
             FROM {view} SEMI JOIN sampled USING (model, trial_id) WHERE run = {literal(self.run.name)}
         """).pl()
+
+    def options(self, columns: str) -> pl.DataFrame:
+        """Scored options, with `logprob`, `n_tokens` and `in_text`. A reply in text stands in for their scores."""
+        return self.select("named_requests", f"{columns}, {SCORE} AS logprob, n_tokens, text IS NOT NULL AS in_text")
 
     def per_trial(self, rows: pl.DataFrame, *columns: pl.Expr, **named: pl.Expr) -> pl.DataFrame:
         trials = rows.group_by(self.keys).agg(*columns, **named)

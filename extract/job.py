@@ -4,26 +4,30 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from tqdm.auto import tqdm
 
 from logitbook.extract.backends.choice import backend_for
 from logitbook.extract.design import Design
-from logitbook.extract.models.model import Snapshot
+from logitbook.extract.models.model import AnyModel
 from logitbook.extract.pending import Pending
 from logitbook.extract.progress import progress_bar
 from logitbook.extract.recorder import Place, Recorder, scorer_key
+from logitbook.extract.served.choices import in_text
+from logitbook.extract.served.model import ServedModel
+from logitbook.store.errors import StoreBusyError
 from logitbook.store.records import Detail
 from logitbook.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
+_DELIVERIES_A_FOLD = 1000  # A server's replies are spooled one by one, and each file slows the readers.
 _RESULT_FLAGS = ("merged_join", "has_unknown", "has_special", "n_cut")
 _FLAG_MEANINGS = {
     "merged_join": "a token spans the join of context and continuation, and is scored whole. Is a space missing?",
@@ -52,16 +56,18 @@ class Part:
     detail: Detail
 
     def count(self, flag: str) -> int:
-        return pc.sum(self.requests[flag]).as_py()
+        return _sum(self.requests[flag])
 
 
 class Job:
-    def __init__(self, design: Design, snapshot: Snapshot, place: Place) -> None:
+    def __init__(self, design: Design, snapshot: AnyModel, place: Place) -> None:
+        if isinstance(snapshot, ServedModel) and snapshot.answers_in_text(design):
+            design = in_text(design)
         self.design = design
         self.store = place.store
         self._recorder = Recorder(design, snapshot.label, scorer_key(snapshot, design.settings), place)
         self.run = self._recorder.run
-        self.backend = backend_for(snapshot, design, self.run.scorer, place.store)
+        self.backend = backend_for(snapshot, design, self.run.scorer, place.store, place.budget)
         self._tally: Counter[str] = Counter()
 
     def parts(self, share: float = 1) -> Iterator[Part]:
@@ -104,9 +110,16 @@ class Job:
 
         def deliver(results: pa.Table) -> None:
             writer.add_results(results)
-            self._tally.update({flag: int(np.count_nonzero(results[flag].to_numpy())) for flag in _RESULT_FLAGS})
-            self._tally.update(tokens=pc.sum(results["n_tokens"]).as_py())
+            self._tally.update({flag: _sum(results[flag].cast(pa.bool_())) for flag in _RESULT_FLAGS})
+            self._tally.update(tokens=_sum(results["n_tokens"]), deliveries=1)
+            if self._tally["deliveries"] % _DELIVERIES_A_FOLD == 0:
+                with suppress(StoreBusyError):
+                    self.store.fold()
 
         later = blocks()
         self.backend.compute(chain([next(later)], later), detail, deliver, progress)
         progress.update(self._tally["computed"] - progress.n)
+
+
+def _sum(values: pa.ChunkedArray) -> int:
+    return pc.sum(values, min_count=0).as_py()

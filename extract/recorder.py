@@ -2,7 +2,7 @@
 
 import json
 import logging
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Self
 
@@ -10,8 +10,10 @@ import pyarrow as pa
 
 from logitbook.extract.backends.backend import Backend
 from logitbook.extract.design import Design
-from logitbook.extract.models.model import Label, Snapshot
+from logitbook.extract.models.label import Label
+from logitbook.extract.models.model import AnyModel
 from logitbook.extract.pending import Pending
+from logitbook.extract.served.budget import Budget
 from logitbook.extract.settings import RULES_VERSION, Rules
 from logitbook.store import Store
 from logitbook.store.factors import type_of
@@ -32,12 +34,13 @@ class Place:
     parent: str = ""
     purpose: str = ""
     shard: tuple[int, int] = (1, 1)  # which of how many parts is computed here
+    budget: Budget = field(default_factory=Budget)
 
     def step(self, design: str, scorer: str, purpose: str) -> Self:
         return replace(self, parent=f"{design}/{scorer}", purpose=purpose, shard=(1, 1))
 
 
-def scorer_key(snapshot: Snapshot, rules: Rules) -> str:
+def scorer_key(snapshot: AnyModel, rules: Rules) -> str:
     return digest(snapshot.fingerprint, snapshot.dtype, rules.changed_rules(), RULES_VERSION)
 
 

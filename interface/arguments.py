@@ -34,9 +34,33 @@ def _shard(text: str) -> tuple[int, int]:
     return int(first), int(second)
 
 
-def _option(command: ArgumentParser, flag: str, metavar: str, meaning: str, **details: Any) -> None:
+def _option(command: Any, flag: str, metavar: str, meaning: str, **details: Any) -> None:
     """Its default is that of the Python verb."""
     command.add_argument(flag, default=SUPPRESS, metavar=metavar, help=meaning, **details)
+
+
+def _add_serving_options(command: ArgumentParser) -> None:
+    group = command.add_argument_group("served models, named as openai:NAME or openai:NAME@VERSION")
+    _option(group, "--base-url", "URL", "an OpenAI-compatible server, such as http://localhost:8000/v1")
+    _option(
+        group, "--api", "chat|completions", "the only API that the model has; with chat, it answers choices in text"
+    )
+    _option(group, "--server", "KIND", "openai, vllm, sglang, llama.cpp or other (default: what the server says)")
+    _option(group, "--api-key-env", "NAME", "the environment variable with the key (default: OPENAI_API_KEY)")
+    _option(group, "--start-text", "TEXT", "a start token's spelling, for scored texts that have no context")
+    _option(group, "--reply-tokens", "N", "the most tokens for an answer to a choice (default: 32)", type=int)
+    _option(group, "--budget", "N", "the most tokens that this command may spend", type=int)
+    _option(group, "--concurrency", "N", "calls at a time (default: 8)", type=int)
+    _option(group, "--timeout", "SECONDS", "for one reply (default: 600)", type=float)
+    _option(group, "--retries", "N", "for a call that fails (default: 6)", type=int)
+    for name, metavar in {
+        "base-url": "URL",
+        "api": "API",
+        "server": "KIND",
+        "api-key-env": "NAME",
+        "start-text": "TEXT",
+    }.items():
+        _option(group, f"--judge-{name}", metavar, f"--{name} for a judge, reader or other further model")
 
 
 def _add_loading_options(command: ArgumentParser, *, limits: bool = True) -> None:
@@ -49,11 +73,12 @@ def _add_loading_options(command: ArgumentParser, *, limits: bool = True) -> Non
     add("--quiet", action="store_true", help="show no progress bar")
     listed = "change a setting; `logitbook studies NAME` lists them"
     add("--set", action="append", default=[], type=_setting, metavar="KEY=VALUE", help=listed)
+    _add_serving_options(command)
 
 
 def _add_model_options(command: ArgumentParser, *, required: bool = True) -> None:
     add = command.add_argument
-    models = "hub id, ID@REVISION[,REVISION...], folder or adapter; repeatable"
+    models = "hub id, ID@REVISION[,REVISION...], folder, adapter or openai:NAME; repeatable"
     add("--model", action="append", required=required, help=models)
     add("--name", help="the run's name (default: from the study and the data)")
     add("--dry-run", action="store_true", help="show sample prompts and counts, and compute nothing")

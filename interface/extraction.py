@@ -1,8 +1,9 @@
 """The arguments of the verbs that run a model, shared with the command line, and what is done with them."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import product
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,12 @@ from logitbook.extract.data.sources import dataset_name, read_tables
 from logitbook.extract.design import make_design
 from logitbook.extract.imports.measures import MEASURES, read_measures, store_measures
 from logitbook.extract.job import Job
-from logitbook.extract.models.hub import expand_revisions
-from logitbook.extract.models.model import Model
+from logitbook.extract.models.model import Model, with_weights
 from logitbook.extract.preview import preview
 from logitbook.extract.rationales.answering import answers
 from logitbook.extract.recorder import Place
+from logitbook.extract.served.budget import Budget
+from logitbook.extract.served.needs import Need, require
 from logitbook.extract.study_file import StudyFile, find_study
 from logitbook.extract.training.lessons import baseline
 from logitbook.extract.training.recipe import require_unseen
@@ -27,10 +29,10 @@ from logitbook.extract.writing.plan import Plan
 from logitbook.extract.writing.procedure import Procedure
 from logitbook.extract.writing.settings import STEP_SETTINGS
 from logitbook.extract.writing.tasks import Source, WritingStudy
+from logitbook.models import MODEL_OPTIONS as MODEL_OPTIONS
+from logitbook.models import ModelOptions
 from logitbook.store import DEFAULT_STORE, InputError, Store
 from logitbook.store.holdings import recorded_run
-
-MODEL_OPTIONS = ("device", "dtype", "device_map", "workers", "ray", "trust_remote_code", "allow_pickle")
 
 MOST_SHARDS = 100_000
 
@@ -66,6 +68,7 @@ class Extraction:
             return self._write(file, study, study.sources(data, settings), settings)
         design = make_design(study, data, settings, self.limit)
         place, models, rows = self._place(file, design.family, design.data), self._models(), []
+        self._check(models, settings, [Need.of_scoring(design)])
         while models:  # Each model is let go before the next one loads.
             job = Job(design, models.pop(0).snapshot(), place)
             rows.append(asdict(preview(job) if self.dry_run else job.execute(self.progress)))
@@ -98,9 +101,9 @@ class Extraction:
         if not isinstance(study := file.study, WritingStudy):
             raise InputError(f"{study.name} has nothing to train.")
         asked, data = {**file.settings, **self.settings}, file.data if self.data is None else self.data
-        base, store = self._models()[0].snapshot(), Store(self.store)
+        base, store = with_weights(self._models()[0].snapshot(), "training"), Store(self.store)
         if study.training:
-            settings, chain = study.settings.parse(asked), self._chain(Place(store, "train"), study.name)
+            settings, chain = study.settings.parse(asked), self._chain(self._named("train"), study.name)
             training = study.training(study.sources(data, settings), settings, chain, base, self.limit)
         else:
             training = baseline(study, data, asked, base, self.limit)
@@ -111,7 +114,7 @@ class Extraction:
 
     def answer(self) -> Summary:
         """`model` is a reasoner's folder."""
-        chain = self._chain(Place(Store(self.store), "answer"), "pinto")
+        chain = self._chain(self._named("answer"), "pinto")
         return answers(self.data, fspath(self.model), chain, dict(self.settings))
 
     def _write(self, file: StudyFile, study: WritingStudy, sources: Sequence[Source], settings: Any) -> Summary:
@@ -121,6 +124,7 @@ class Extraction:
         tasks = (task for source in sources for task in study.tasks(source, settings, notes))
         plan = Plan(study, settings, [source.table for source in sources], tasks, notes, self.limit)
         models, rows = self._models(), []
+        self._check(models, settings, [Need(study.name, settings, plan.decoders), *study.needs(settings)])
         for name in {model.name for model in models} & set(plan.writers):
             raise InputError(f"{name!r} names the study's own row. Give the model by another path, such as ./{name}.")
         for address in [*(model.address for model in models), *filter(None, map(notes.get, ["reader", "reasoner"]))]:
@@ -134,11 +138,14 @@ class Extraction:
             procedure.take_steps()
         return rows
 
+    def _check(self, models: list[Model], settings: Any, needs: list[Need]) -> None:
+        """All the models, before the first is paid for."""
+        ModelOptions(self.model_options).refuse_idle(models, vars(settings))
+        for model, need in product(models, needs):
+            require(model.served, need)
+
     def _chain(self, place: Place, study: str) -> Chain:
-        """A step's model has its own precision, so that its verdicts do not change with that of the model judged."""
-        shared = ("trust_remote_code", "allow_pickle", *["device"] * ("ray" not in self.model_options))
-        options = {name: value for name, value in self.model_options.items() if name in shared}
-        return Chain(place, study, lambda name: Model(name, **options).snapshot(), self.progress)
+        return Chain(place, study, ModelOptions(self.model_options).for_step, self.progress)
 
     def _of_the_run(self, study: str, name: str | None) -> tuple[dict[str, Any], Notes]:
         """The settings and the judges of the run that outputs are imported into, if it exists."""
@@ -160,10 +167,14 @@ class Extraction:
     def _named(self, name: str) -> Place:
         if "~" in name:
             raise InputError(f"The run's name {name!r} contains ~, which marks superseded runs. Give another --name.")
-        return Place(Store(self.store), name, shard=self.shard or (1, 1))
+        return Place(
+            Store(self.store), name, shard=self.shard or (1, 1), budget=Budget(self.model_options.get("budget"))
+        )
 
     def _models(self) -> list[Model]:
-        models = list(self._each_model(self.model if isinstance(self.model, list) else [self.model]))
+        models = list(
+            ModelOptions(self.model_options).subjects(self.model if isinstance(self.model, list) else [self.model])
+        )
         names = [model.name for model in models]
         if not models or len(set(names)) < len(names):
             raise InputError(f"Give at least one model, and each under its own name. These are: {names}.")
@@ -174,19 +185,6 @@ class Extraction:
                     raise InputError(f"The table of model information has no row for {model.name!r}.")
                 model.info |= info[model.name]
         return models
-
-    def _each_model(self, given: list[Any]) -> Iterator[Model]:
-        for entry in given:
-            if isinstance(entry, Model):
-                if self.model_options:
-                    raise InputError(f"Give {', '.join(self.model_options)} to Model(...), which is already set up.")
-                yield entry
-            elif isinstance(entry, str):
-                yield from (Model(name, **self.model_options) for name in expand_revisions(entry))
-            elif isinstance(entry, tuple) and all(isinstance(part, str | PathLike | Model) for part in entry):
-                yield from self._each_model(list(entry))
-            else:
-                yield Model(*(entry if isinstance(entry, tuple) else [entry]), **self.model_options)
 
 
 def _default_name(file: StudyFile, family: str, read: list[dict[str, str | None]], data: Any) -> str:

@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from logitbook.extract.imports.measures import MEASURES
 from logitbook.extract.studies import STUDIES
 from logitbook.extract.study_file import find_study
 from logitbook.extract.training.recipe import Recipe
 from logitbook.extract.trials import SweepStudy
 from logitbook.extract.writing.tasks import WritingStudy
-from logitbook.extraction import MODEL_OPTIONS, Extraction, Summary
+from logitbook.extraction import Extraction, Summary
+from logitbook.models import MODEL_OPTIONS
 from logitbook.store import DEFAULT_STORE, Store
+from logitbook.store.holdings import recorded_run
 
 if TYPE_CHECKING:
     import polars as pl
@@ -43,7 +46,8 @@ def extract(
 
     `data` is a file, a folder, a frame or a list. `model` is a name, a `Model`, a pair (transformers model, tokenizer),
     or a list of these. Other keywords are `device`, `dtype`, `device_map`, `workers`, `ray`, `trust_remote_code`,
-    `allow_pickle` and the settings that `studies(study)` lists. A dry run returns its counts instead. The in-context
+    `allow_pickle`, those of a served model (`base_url`, `api`, `budget`...) and the settings that
+    `studies(study)` lists. A dry run returns its counts instead. The in-context
     studies leave their long prompts out. Without polars, the result is an Arrow table.
     """
     asked = _extraction(study, data, model, settings, store, name, limit, dry_run, progress, model_info, shard)
@@ -85,7 +89,10 @@ def import_(
     Logs of lm-evaluation-harness or Inspect, and tables whose column of scores `value` names, go to `measures`.
     """
     asked = _extraction(study, data, model, settings, store, name, limit, False, progress)
-    return _stored(asked, asked.bring_in())
+    rows = asked.bring_in()
+    with Store(store).read(copy_if_busy=True, views=()) as connection:
+        recorded = recorded_run(connection, rows[0]["run"])
+    return _stored(asked, rows, "measures" if recorded and recorded[0] == MEASURES else "generations")
 
 
 def train(
@@ -170,12 +177,10 @@ def _extraction(study: str | PathLike[str], data: Any, model: Any, keywords: dic
     return Extraction(study, data, model, *rest, model_options=options, settings=settings)  # type: ignore[misc]
 
 
-def _stored(asked: Extraction, rows: Summary) -> pl.DataFrame:
+def _stored(asked: Extraction, rows: Summary, view: str | None = None) -> pl.DataFrame:
     study = find_study(asked.study).study
-    view = "generations" if isinstance(study, WritingStudy) else "scores"
-    with Store(asked.store).read(copy_if_busy=True, views=[view, "measures"]) as connection:
-        if connection.execute("FROM named_runs WHERE (run, study) = (?, 'measures')", [rows[0]["run"]]).fetchall():
-            view = "measures"
+    view = view or ("generations" if isinstance(study, WritingStudy) else "scores")
+    with Store(asked.store).read(copy_if_busy=True, views=[view]) as connection:
         found = connection.sql(
             f"SELECT * {'EXCLUDE (context, messages)' * isinstance(study, SweepStudy)} FROM {view} "
             "WHERE run = $1 AND list_contains($2, model) ORDER BY list_position($2, model), request_id",
@@ -191,7 +196,6 @@ def _stored(asked: Extraction, rows: Summary) -> pl.DataFrame:
 
 
 def _frame(table: pa.Table) -> pl.DataFrame:
-
     if find_spec("polars") is None:  # A GPU node needs none of the analysis libraries.
         return table
     import polars as pl

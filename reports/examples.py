@@ -20,7 +20,7 @@ _REPEATED_CONTEXT = 16
 _ALTERNATIVES = 5
 _DARKEST_BITS = 20
 _MOST_UNSCORED = 600  # characters
-_ENDINGS = {"length": "truncated"}
+_ENDINGS = {"length": "truncated", "refused": "refused"}
 _ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
 
 Trial = tuple[str, int]  # a model, and the trial's id
@@ -72,7 +72,7 @@ def examples(
     models, trials = {model for group in groups for model, _ in group}, {id for group in groups for _, id in group}
     rows = run.connection.execute(
         f"""FROM named_requests SELECT model, trial_id, request_id, item, factors, context,
-            coalesce(text, continuation), logprob, finish_reason
+            if(decoding IS NULL, continuation, text), logprob, if(decoding IS NULL, NULL, finish_reason), chosen
         WHERE run = $1 AND list_contains($2, model) AND list_contains($3, trial_id)
             AND result_id IS NOT NULL AND factors['given'] IS DISTINCT FROM 'nothing'
         QUALIFY row_number() OVER (PARTITION BY trial_id, model ORDER BY request_id) <= {_MOST_TEXTS}
@@ -90,8 +90,9 @@ def examples(
         found.append(Example(", ".join([f"{factors['dataset']}, item {item}", *about]), []))
         seen = set()
         for model, trial in group:
-            for request, _, factors, context, text, logprob, ending in requests[model, trial]:
+            for request, _, factors, context, text, logprob, ending, is_chosen in requests[model, trial]:
                 label = next((_label(name, factors[name]) for name in labels if name in factors), "")
+                label = ", ".join(filter(None, [label, "chosen" if is_chosen else ""]))
                 longest = _REPEATED_CONTEXT if context in seen else _MOST_CONTEXT
                 seen.add(context)
                 context = context if len(context) <= longest else _ELLIPSIS + context[-longest:]
@@ -113,7 +114,7 @@ def _tokens(run: Run, models: Sequence[str], requests: list[int]) -> dict[tuple[
     chosen = f"run = $1 AND list_contains($2, model) AND list_contains($3, request_id) AND position < {_MOST_TOKENS}"
     rows = run.connection.execute(
         f"""SELECT model, request_id, char_start, char_end, token, logprob, rank, alternatives
-        FROM (FROM tokens WHERE {chosen}) LEFT JOIN (
+        FROM (FROM tokens WHERE {chosen} AND char_end IS NOT NULL) LEFT JOIN (
             SELECT model, request_id, position, list((coalesce(token, ''), exp(logprob)) ORDER BY rank) AS alternatives
             FROM top_tokens WHERE {chosen} AND rank <= {_ALTERNATIVES} GROUP BY ALL
         ) USING (model, request_id, position) ORDER BY position""",

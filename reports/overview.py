@@ -15,7 +15,7 @@ _MODELS = "SELECT * EXCLUDE (info, fingerprint) FROM models ORDER BY parameters,
 def overview_parts(
     connection: duckdb.DuckDBPyConnection, summaries: Sequence[Findings], pages: dict[str, str]
 ) -> Iterator[Part]:
-    runs, models = (Result(connection.sql(query).pl(), f'logitbook.sql("""{query}""")') for query in (_RUNS, _MODELS))
+    runs, models = _result(connection, _RUNS), _result(connection, _MODELS)
     if runs.frame.is_empty():
         yield Note("", ["The store has no runs yet."])
         return
@@ -23,3 +23,9 @@ def overview_parts(
     coverage = "Coverage is the share of a run's requests that is stored. The same command completes a partial run."
     yield Table("Runs", runs, coverage, links=pages)
     yield Table("Models", models)
+    if len((usage := _result(connection, "FROM usage")).frame):
+        yield Table("Served models", usage, "The tokens that the stored results cost, as their servers counted them.")
+
+
+def _result(connection: duckdb.DuckDBPyConnection, query: str) -> Result:
+    return Result(connection.sql(query).pl(), f'logitbook.sql("""{query}""")')

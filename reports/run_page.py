@@ -43,6 +43,8 @@ class StudyPage:
 
 def run_parts(subject: Subject, study: StudyPage, findings: Findings) -> Iterator[Part]:
     yield findings
+    if remarks := list(subject.run.serving.remarks()):
+        yield Note("", remarks, is_warning=True)
     if not subject.observations.rows.is_empty():
         if (subject.estimates.frame["coverage"] < 1).any():
             partial = "The models have not all done the same trials. The figures use those that are complete for all."

@@ -61,6 +61,12 @@ def recorded_run(connection: duckdb.DuckDBPyConnection, name: str) -> tuple[str,
     return connection.execute(query, [name]).fetchone()
 
 
+def served_ids(connection: duckdb.DuckDBPyConnection, scorer: str) -> set[str]:
+    """What a server has called its model so far."""
+    query = "SELECT DISTINCT served_model FROM raw_results WHERE scorer = ? AND served_model IS NOT NULL"
+    return {name for (name,) in connection.execute(query, [scorer]).fetchall()}
+
+
 def served(
     connection: duckdb.DuckDBPyConnection, scorer: str, inputs: pa.Table, detail: Detail
 ) -> tuple[pa.Array, Detail]:

@@ -10,14 +10,17 @@ from logitbook.analysis.runs import Sample, observed
 
 METRICS = {"accuracy": replace(RATE, by_dataset=True), "macro_f1": MACRO_F1}
 NOTED = ("real_k", "chance")
-SCORINGS = {"sum": pl.col("logprob"), "per-token": pl.col("logprob") / pl.col("n_tokens")}
+SCORINGS = {
+    "sum": pl.col("logprob"),
+    "per-token": pl.col("logprob") / pl.when("in_text").then(1).otherwise("n_tokens"),
+}
 
 
 def candidates(sample: Sample, **factors: str) -> pl.DataFrame:
     """A row for each label of each trial, with these factors as these SQL types."""
     wanted = {"label": "VARCHAR", "candidate": "VARCHAR", "real_k": "BIGINT", "k": "BIGINT", **factors}
     columns = ", ".join(f"factors['{name}']::{kind} AS {name}" for name, kind in wanted.items())
-    return sample.select("scores", f"{columns}, logprob, n_tokens")
+    return sample.options(columns)
 
 
 def judged(sample: Sample, rows: pl.DataFrame, kept: list[str], labels: Mapping[str, pl.Expr]) -> pl.DataFrame:

@@ -39,7 +39,7 @@ def observe(sample: Sample) -> pl.DataFrame:
 
 
 def _by_method(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-    queries, empty = rows.filter(pl.col("filler").is_null()), rows.drop_nulls("filler")
+    queries, empty = rows.filter(pl.col("filler").is_null()), rows.drop_nulls(["filler", "score"])
     direct, score = queries.filter(method="direct"), pl.col("score")
     yield "direct", direct
     yield "channel", queries.filter(method="channel")

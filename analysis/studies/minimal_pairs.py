@@ -8,15 +8,15 @@ from logitbook.analysis.studies import syntaxgym
 
 
 def observe(sample: Sample) -> pl.DataFrame:
-    scores = sample.select("scores", "factors['member'] AS member, logprob").drop_nulls("member")
+    scores = sample.options("factors['member'] AS member").drop_nulls("member")
     good, bad = (pl.col("logprob").filter(pl.col("member") == member).first() for member in ("good", "bad"))
-    pairs = sample.per_trial(scores, (good - bad).alias("difference"))
-    difference = pl.col("difference")
+    pairs = sample.per_trial(scores, pl.col("in_text").any(), difference=good - bad)
+    scored, difference = pairs.filter(in_text=False), pl.col("difference")
     return pl.concat(
         [
             observed(pairs, sample.keys, "accuracy", difference > TIE),
-            observed(pairs, sample.keys, "tie_rate", difference.abs() <= TIE),
-            observed(pairs, sample.keys, "logprob_difference", difference),
+            observed(scored, sample.keys, "tie_rate", difference.abs() <= TIE),
+            observed(scored, sample.keys, "logprob_difference", difference),
             *syntaxgym.observe(sample),
         ]
     )

@@ -15,23 +15,25 @@ SCORINGS = {
 
 
 def observe(sample: Sample) -> pl.DataFrame:
-    scores = sample.select(
-        "scores",
+    scores = sample.options(
         """factors['option'] AS option, factors['given'] AS given, factors['correct'] = 'true' AS correct,
-        logprob, n_tokens, strlen(ltrim(continuation, ' ')) AS option_bytes""",
+        strlen(ltrim(continuation, ' ')) AS option_bytes""",
     )
     priors = scores.filter(given="nothing").select("model", "trial_id", "option", prior="logprob")
     options = scores.filter(given="question").join(priors, ["model", "trial_id", "option"], how="left")
 
     tables = []
     for name, score in SCORINGS.items():
+        # A reply in text is one decision, with no ties and no confidence. It stands under the usual scoring.
+        rows = options if name == "sum" else options.filter(in_text=False)
         margin = score.filter("correct").max() - score.filter(~pl.col("correct")).max()
         confidence = 1 / (score - score.max()).exp().sum()  # the best option's share of all the options' probability
-        questions = sample.per_trial(options.sort("option"), margin.alias("margin"), confidence.alias("confidence"))
+        questions = sample.per_trial(rows.sort("option"), pl.col("in_text").any(), margin=margin, confidence=confidence)
+        scored = questions.filter(in_text=False)
         right, tied = pl.col("margin") > TIE, pl.col("margin").abs() <= TIE
-        own = [observed(questions, sample.keys, "accuracy", right), observed(questions, sample.keys, "tie_rate", tied)]
+        own = [observed(questions, sample.keys, "accuracy", right), observed(scored, sample.keys, "tie_rate", tied)]
         if name == "sum":  # The other scores are no log-probabilities.
-            own += [observed(questions, sample.keys, kind, pl.col("confidence"), right) for kind in ("brier", "ece")]
+            own += [observed(scored, sample.keys, kind, pl.col("confidence"), right) for kind in ("brier", "ece")]
         tables.append(pl.concat(own).with_columns(scoring=pl.lit(name, pl.Enum(list(SCORINGS)))))
     return pl.concat(tables)
 

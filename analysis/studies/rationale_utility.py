@@ -6,6 +6,7 @@ import polars as pl
 
 from logitbook.analysis.metrics import MEAN, RATE, RATE_DIFFERENCE, TIE
 from logitbook.analysis.runs import Analysis, Sample
+from logitbook.analysis.served import SCORE
 from logitbook.analysis.text.outputs import COUNTED, Outputs, read_outputs
 
 SUBSETS = {
@@ -28,7 +29,7 @@ def observe(sample: Sample) -> pl.DataFrame:
 
 
 def _observe(outputs: Outputs) -> pl.DataFrame:
-    columns = "factors['given'] AS given, factors['option'] AS option, logprob AS score"
+    columns = f"factors['given'] AS given, factors['option'] AS option, {SCORE} AS score"
     rows, scores = outputs.step("reader", columns)
     score, is_right = pl.col("score"), pl.col("option") == pl.col("asked_answer")
     verdicts = (

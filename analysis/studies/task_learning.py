@@ -32,7 +32,7 @@ def _slope(name: str, over: str, across: list[str], position: Callable[[pl.DataF
     """On the items that every level has."""
 
     def regroup(observations: Observations) -> Observations:
-        rows = observations.rows
+        rows = observations.rows.drop_nulls(over)  # A served model's size is not known.
         pooled = replace(observations, rows=rows if rows[over].n_unique() > 1 else rows.clear())
         return replace(pooled.pooling(*across), noted=[])
 

@@ -10,6 +10,7 @@ import polars as pl
 from logitbook.analysis.intervals import chi_square, within
 from logitbook.analysis.metrics import MEAN, PERPLEXITY, RATE, TIE, Metric
 from logitbook.analysis.runs import Analysis, Sample
+from logitbook.analysis.served import SCORE
 from logitbook.analysis.text import constraints, ngrams, overlap, trees
 from logitbook.analysis.text.outputs import COUNTED, Outputs, read_outputs
 from logitbook.store.wordnet import has_wordnet
@@ -90,7 +91,7 @@ def _count(outputs: Outputs) -> Found:
 
 def _judge(outputs: Outputs) -> Found:
     """An empty output fails, and so does a tie."""
-    rows, scores = outputs.step("judge", "factors['class'] AS class, coalesce(value, logprob) AS score")
+    rows, scores = outputs.step("judge", f"factors['class'] AS class, coalesce(value, {SCORE}) AS score")
     scores = scores.join(rows.select(*_TRIAL, "asked_label"), _TRIAL)
     score, is_wanted = pl.col("score"), pl.col("class") == pl.col("asked_label")
     margins = scores.group_by(_TRIAL).agg(margin=score.filter(is_wanted).max() - score.filter(~is_wanted).max())
@@ -98,7 +99,7 @@ def _judge(outputs: Outputs) -> Found:
 
 
 def _fluency(outputs: Outputs) -> Found:
-    rows, scores = outputs.step("fluency", "-logprob AS nats, n_tokens")
+    rows, scores = outputs.step("fluency", "-logprob AS nats, if(logprob IS NULL, 0, n_tokens) AS n_tokens")
     rows = rows.join(scores, _TRIAL, how="left")
     yield outputs.observed(rows, "perplexity", pl.col("nats").fill_null(0), pl.col("n_tokens").fill_null(0))
 

@@ -1,7 +1,6 @@
 """A model to run, loaded only when there is something to compute."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from os import PathLike, fspath
 from pathlib import Path
@@ -12,9 +11,13 @@ from logitbook.extract.models import hub
 from logitbook.extract.models.checkpoint import Checkpoint
 from logitbook.extract.models.cluster import Cluster
 from logitbook.extract.models.in_memory import InMemory
+from logitbook.extract.models.kinds import Style
+from logitbook.extract.models.label import Label
 from logitbook.extract.models.placement import Placement
 from logitbook.extract.models.process import share_cores
-from logitbook.store.errors import InputError, LogitbookError
+from logitbook.extract.served.endpoint import ENDPOINT_OPTIONS, Endpoint, is_served
+from logitbook.extract.served.model import ServedModel
+from logitbook.store.errors import InputError, LogitbookError, unknown
 
 if TYPE_CHECKING:
     from logitbook.extract.engine.engine import Engine
@@ -22,23 +25,13 @@ if TYPE_CHECKING:
     from logitbook.extract.generation.generator import Generator
 
 
-@dataclass(frozen=True)
-class Label:
-    """What a model is known by. None of it enters a key."""
-
-    name: str
-    revision: str | None = None
-    step: int | None = None
-    address: str = ""  # from which it loads in any working directory
-    info: dict[str, str] = field(default_factory=dict)
-
-
 class Model:
-    """A hub id, `ID@REVISION`, a folder, a PEFT adapter, or a transformers model with its `tokenizer`.
+    """A hub id, `ID@REVISION`, a folder, a PEFT adapter, a transformers model with its `tokenizer`, or `openai:NAME`.
 
     Pass one object to several calls and it is loaded once. `info` adds columns to the `models` view.
     `stock_layers` keeps the model's own layers, where oneDNN's linear ones or fused norms would be faster.
     `workers` runs that many replicas on Ray, and `ray` is the address of a cluster to run them on.
+    A served model takes `base_url` and the other keywords of docs/served.md instead.
     """
 
     def __init__(
@@ -56,7 +49,20 @@ class Model:
         trust_remote_code: bool = False,
         allow_pickle: bool = False,
         stock_layers: bool = False,
+        **endpoint: Any,
     ) -> None:
+        self.info = {column: text for column, value in (info or {}).items() if (text := as_text(value))}
+        self.served: ServedModel | None = None
+        for option in endpoint.keys() - ENDPOINT_OPTIONS:
+            raise InputError(unknown("option of a served model called", option, ENDPOINT_OPTIONS))
+        if is_served(source):
+            if (device, dtype) != ("auto", "auto") or any([tokenizer, device_map, workers, ray, stock_layers]):
+                raise InputError(f"{source} is served, so its server decides on its tokenizer, devices and dtype.")
+            self.name, self.address = name or source, source
+            self.served = ServedModel(source, self.name, self.info, Endpoint(**endpoint))
+            return
+        if endpoint:
+            raise InputError(f"{', '.join(endpoint)} is for a served model, which is named as openai:NAME.")
         share_cores()
         cluster = Cluster(workers, ray) if workers is not None or ray else None
         placement = Placement(str(device), str(dtype).removeprefix("torch."), device_map, cluster)
@@ -71,7 +77,6 @@ class Model:
             self._open = partial(InMemory, source, tokenizer, placement)
         self._open().check()
         self.name = name or address
-        self.info = {column: text for column, value in (info or {}).items() if (text := as_text(value))}
         folder = Path(address).expanduser()
         self.address = str(folder.resolve()) if folder.is_dir() else address
         self._label = Label(
@@ -85,11 +90,14 @@ class Model:
 
     def load(self) -> Self:
         """Load now, instead of at the first use."""
-        _ = self.snapshot().engine
+        if isinstance(snapshot := self.snapshot(), Snapshot):
+            _ = snapshot.engine
         return self
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> AnyModel:
         """The model as it is now. What was loaded before is reused only if nothing has changed."""
+        if self.served:
+            return self.served
         now = Snapshot(self._label, self._open(), self._stock_layers)
         if self._latest is None or (self._latest.fingerprint, self._latest.dtype) != (now.fingerprint, now.dtype):
             self._latest = now
@@ -106,6 +114,9 @@ class Snapshot:
         self.stock_layers = stock_layers
         self.fingerprint = source.fingerprint()
         self.dtype = source.dtype()
+
+    def style(self) -> Style:
+        return self.source.style()
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -133,3 +144,12 @@ class Snapshot:
         from logitbook.extract.generation.probe import fastest_generator
 
         return fastest_generator(self.engine, self.vocabulary)
+
+
+type AnyModel = Snapshot | ServedModel
+
+
+def with_weights(model: AnyModel, role: str) -> Snapshot:
+    if isinstance(model, ServedModel):
+        raise InputError(f"{model.name} is served, and {role} needs weights of its own. Give a hub id or a folder.")
+    return model

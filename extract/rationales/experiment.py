@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from logitbook.extract.design import lowest_hashes
-from logitbook.extract.models.model import Snapshot
+from logitbook.extract.models.model import AnyModel
 from logitbook.extract.rationales import pipelines
 from logitbook.extract.rationales.cases import SIMULATION, Case, shuffled_among_options, shuffled_among_questions
 from logitbook.extract.rationales.methods import METHODS, Method
@@ -32,11 +32,22 @@ class _Pipeline:
 
     cases: Callable[[Dataset, str, Sequence[Question]], list[Case]]  # of a data set's split
     requests: Callable[..., list[Request]]  # for a data set's case, with factors
-    answerer: Snapshot
+    answerer: AnyModel
+
+    def of_versions(self, dataset: Dataset, versions: Mapping[str, Sequence[Case]]) -> list[list[Request]]:
+        """For each question, the requests under every version of its rationales."""
+        return [
+            [
+                one
+                for name, case in zip(versions, own, strict=True)
+                for one in self.requests(dataset, case, rationales=name)
+            ]
+            for own in zip(*versions.values(), strict=True)
+        ]
 
 
 class Experiment:
-    def __init__(self, chain: Chain, rationalizer: Snapshot, teacher: Teacher, settings: PintoSettings) -> None:
+    def __init__(self, chain: Chain, rationalizer: AnyModel, teacher: Teacher, settings: PintoSettings) -> None:
         self._chain = chain
         self._teacher = teacher
         self._settings = settings
@@ -108,35 +119,27 @@ class Experiment:
         self, pipeline: _Pipeline, home: Dataset, datasets: Sequence[Dataset], place: dict[str, str]
     ) -> Callable[[int], None]:
         """Answer every test question. What is returned trains a simulator of those at home, and tests it."""
-        is_full, explains = place.get("share", "1") == "1", METHODS[place["method"]].rationalizer is not None
+        is_full, method = place.get("share", "1") == "1", METHODS[place["method"]]
+        seen = {one.identity for one in (*home.train, *home.validation)}  # Data sets share a few questions.
         decided: dict[str, list[Case]] = {}
         for dataset in (dataset for dataset in datasets if dataset.test and (is_full or dataset.name == home.name)):
-            seen = {one.identity for one in (*home.train, *home.validation)}  # Data sets share a few questions.
-            versions = {
-                "own": pipeline.cases(dataset, "test", [one for one in dataset.test if one.identity not in seen])
-            }
-            if is_probed := is_full and explains and dataset.name == home.name:
-                versions |= _altered(versions["own"], METHODS[place["method"]], self._settings.seed)
-            requests = [
-                [
-                    one
-                    for name, case in zip(versions, own, strict=True)
-                    for one in pipeline.requests(dataset, case, rationales=name)
-                ]
-                for own in zip(*versions.values(), strict=True)
-            ]
-            scores = self._test("answers", pipeline.answerer, dataset, versions["own"], requests, place)
+            cases = pipeline.cases(dataset, "test", [one for one in dataset.test if one.identity not in seen])
+            is_probed = is_full and method.rationalizer is not None and dataset.name == home.name
+            altered = _altered(cases, method, self._settings.seed) if is_probed else {}
+            requests = pipeline.of_versions(dataset, {"own": cases, **altered})
+            scores = self._test("answers", pipeline.answerer, dataset, cases, requests, place)
             if is_probed and self._settings.las and home.train:
-                decided["test"] = _decided(versions["own"], scores)
+                decided["test"] = _decided(cases, scores)
         for part in ("train", "validation") if decided else ():
-            cases = pipeline.cases(home, part, getattr(home, part))
-            requests = [pipeline.requests(home, case) for case in cases]
-            trials = [
-                _trial(home, case, own, number) for number, (case, own) in enumerate(zip(cases, requests, strict=True))
-            ]
-            purpose = f"choices/{_label(place)}/{home.name}/{part}"
-            decided[part] = _decided(cases, self._chain.scores(purpose, pipeline.answerer, trials))
+            decided[part] = self._choices(pipeline, home, part, place)
         return partial(self._simulate, home, decided, place)
+
+    def _choices(self, pipeline: _Pipeline, home: Dataset, part: str, place: dict[str, str]) -> list[Case]:
+        """What the pipeline answers to questions that a simulator learns from."""
+        cases = pipeline.cases(home, part, getattr(home, part))
+        trials = [_trial(home, case, pipeline.requests(home, case), number) for number, case in enumerate(cases)]
+        purpose = f"choices/{_label(place)}/{home.name}/{part}"
+        return _decided(cases, self._chain.scores(purpose, pipeline.answerer, trials))
 
     def _simulate(self, home: Dataset, decided: dict[str, list[Case]], place: dict[str, str], seed: int) -> None:
         if not decided:
@@ -158,7 +161,7 @@ class Experiment:
     def _test(
         self,
         kind: str,
-        model: Snapshot,
+        model: AnyModel,
         dataset: Dataset,
         cases: Sequence[Case],
         requests: Sequence[Sequence[Request]],
@@ -177,7 +180,7 @@ class Experiment:
 
 
 def pipeline_notes(
-    method: Method, rationalizer: Snapshot | None, dataset: Dataset, settings: PintoSettings
+    method: Method, rationalizer: AnyModel | None, dataset: Dataset, settings: PintoSettings
 ) -> dict[str, object]:
     """What a reasoner's folder has to know to answer new questions."""
     notes: dict[str, object] = {"is_yes_or_no": all(one.listed == YES_OR_NO for one in dataset.train)}

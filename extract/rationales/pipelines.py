@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from logitbook.extract.engine.encoding import Encoder
 from logitbook.extract.models.kinds import Style
-from logitbook.extract.models.model import Snapshot
+from logitbook.extract.models.model import AnyModel, Snapshot
 from logitbook.extract.rationales import wording
 from logitbook.extract.rationales.cases import Case, Variation
 from logitbook.extract.rationales.methods import Method
@@ -36,7 +36,7 @@ class Rationalizer:
     """It is given a question's text and options, and never its answer."""
 
     chain: Chain
-    model: Snapshot
+    model: AnyModel
     settings: WritingSettings
     concludes: bool = False
 
@@ -56,7 +56,7 @@ class Rationalizer:
         prompt, requests = wording.reasoning(case.question, shown).instruction, []
         for option, rationale in zip(case.question.options, case.rationales, strict=True):
             whole = wording.concluded(rationale or "", option)
-            start = 0 if self.model.source.style() is Style.SEQ2SEQ else len(whole) - len(option) - 1
+            start = 0 if self.model.style() is Style.SEQ2SEQ else len(whole) - len(option) - 1
             context = f"{prompt} {whole[:start]}".rstrip()
             own = {"option": option, "scoring": "sum", **factors}
             requests.append(Request(context, " " * bool(start) + whole[start:], factors=own))
@@ -69,7 +69,7 @@ class Teacher:
     def __init__(
         self, chain: Chain, base: Snapshot, settings: PintoSettings, data: list[dict[str, str | None]]
     ) -> None:
-        if base.source.style() is not Style.SEQ2SEQ:
+        if base.style() is not Style.SEQ2SEQ:
             raise InputError(f"The reasoner should be an encoder-decoder model such as T5, and {base.name} is not.")
         self._chain = chain
         self._base = base
@@ -105,7 +105,7 @@ class Teacher:
         recipe = self._settings.recipe(seed)
         return imitation(f"pinto: {label}", lessons, self._base, WritingSettings(), recipe, self._data)
 
-    def trained(self, training: Training) -> Snapshot:
+    def trained(self, training: Training) -> AnyModel:
         store = self._chain.store.path
         folder = Path(self._settings.models or store.with_name(f"{store.name}.models")).expanduser()
         return self._chain.train(training, folder / training.key[:16])

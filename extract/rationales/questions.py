@@ -75,7 +75,12 @@ class Question:
 
     @property
     def identity(self) -> str:
-        return " ".join(self.text.lower().split())
+        return identity(self.text)
+
+
+def identity(question: str) -> str:
+    """The same for a question in another case or spacing."""
+    return " ".join(question.lower().split())
 
 
 @dataclass(frozen=True)

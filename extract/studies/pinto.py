@@ -9,14 +9,24 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from logitbook.extract.design import lowest_hashes
-from logitbook.extract.models.model import Snapshot
+from logitbook.extract.models.model import AnyModel, Snapshot, with_weights
 from logitbook.extract.rationales import wording
 from logitbook.extract.rationales.experiment import Dataset, Experiment, pipeline_notes
 from logitbook.extract.rationales.methods import METHODS
 from logitbook.extract.rationales.pipelines import RATIONALE_TOKENS, Rationalizer, Teacher, without_rationales
-from logitbook.extract.rationales.questions import COLUMNS, YES_OR_NO, Question, QuestionSource, find_questions, split
+from logitbook.extract.rationales.questions import (
+    COLUMNS,
+    YES_OR_NO,
+    Question,
+    QuestionSource,
+    Splits,
+    find_questions,
+    identity,
+    split,
+)
 from logitbook.extract.rationales.settings import PintoSettings
 from logitbook.extract.rows import beside
+from logitbook.extract.served.needs import Need
 from logitbook.extract.settings import listed
 from logitbook.extract.training.recipe import trained_on
 from logitbook.extract.training.trainer import Training
@@ -47,6 +57,7 @@ _NOTED = ("reasoner", "las", "smoothing", "replacement_rate", "question_dropout"
 
 @dataclass(frozen=True, kw_only=True)
 class _Source(QuestionSource):
+    splits: Splits
     shown: Sequence[wording.Shown]
     is_trained_on: bool
 
@@ -57,9 +68,10 @@ def sources(data: Any, settings: PintoSettings) -> list[_Source]:
     chosen = names if settings.train_on is None else listed("data set", settings.train_on, names)
 
     def with_demonstrations(source: QuestionSource) -> _Source:
-        is_yes_or_no = all(one.listed == YES_OR_NO for one in split(source, settings).test)
+        splits = split(source, settings)
+        is_yes_or_no = all(one.listed == YES_OR_NO for one in splits.test)
         shown = wording.demonstrations(source.table.name, is_yes_or_no, settings.demonstrations, the_folder(data))
-        return _Source(**vars(source), shown=shown, is_trained_on=source.table.name in chosen)
+        return _Source(**vars(source), splits=splits, shown=shown, is_trained_on=source.table.name in chosen)
 
     return list(map(with_demonstrations, found))
 
@@ -84,13 +96,14 @@ def tasks(source: _Source, settings: PintoSettings, notes: Notes) -> Iterator[Ta
             yield Task(dataset.name, question.item, question.where, factors, ask, RATIONALE_TOKENS)
 
 
-def sequel(found: list[_Source], settings: PintoSettings, chain: Chain) -> Callable[[Chain, Snapshot], None]:
-    base, datasets = chain.open_model(settings.reasoner), [_dataset(source, settings) for source in found]
+def sequel(found: list[_Source], settings: PintoSettings, chain: Chain) -> Callable[[Chain, AnyModel], None]:
+    base = with_weights(chain.open_model(settings.reasoner), "a reasoner")
+    datasets = [_dataset(source, settings) for source in found]
     Teacher(chain, base, settings, [])  # It refuses a wrong reasoner before anything is generated.
     if any(METHODS[name].is_trained for name in settings.method_list) and not any(one.train for one in datasets):
         raise InputError("There are no questions left to train on. Give more, or a file with --set train=FILE.")
 
-    def go_on(own: Chain, rationalizer: Snapshot) -> None:
+    def go_on(own: Chain, rationalizer: AnyModel) -> None:
         trials = {(one.factors["dataset"], one.item): one.trial_id for one in reversed(own.outputs())}
         tested = []
         for dataset in datasets:
@@ -99,6 +112,11 @@ def sequel(found: list[_Source], settings: PintoSettings, chain: Chain) -> Calla
         Experiment(own, rationalizer, Teacher(own, base, settings, _provenance(found)), settings).run(tested)
 
     return go_on
+
+
+def needs(settings: PintoSettings) -> Iterator[Need]:
+    if "prompted" in settings.method_list:
+        yield Need("The method prompted", advice=" Or leave it out of --set methods.")
 
 
 def training(
@@ -133,8 +151,8 @@ def training(
 def _dataset(source: _Source, settings: PintoSettings, *, tested: bool = True) -> Dataset:
     """A question that is a demonstration would show its own answer."""
     splits, demonstrated = (
-        split(source, settings, tested=tested),
-        {" ".join(one.text.lower().split()) for one in source.shown},
+        source.splits if tested else split(source, settings, tested=False),
+        {identity(one.text) for one in source.shown},
     )
 
     def some(pool: list[Question], limit: int | None) -> list[Question]:
@@ -158,5 +176,6 @@ STUDY = WritingStudy(
     tasks=tasks,
     columns=COLUMNS,
     sequel=sequel,
+    needs=needs,
     training=training,
 )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from logitbook.extract.design import design_of
 from logitbook.extract.generation.decoding import Decoder, Decoding
 from logitbook.extract.job import Job
-from logitbook.extract.models.model import Snapshot
+from logitbook.extract.models.model import AnyModel
 from logitbook.extract.recorder import Place, scorer_key
 from logitbook.extract.settings import Settings
 from logitbook.extract.training.trainer import Training
@@ -38,7 +38,7 @@ class Chain:
 
     place: Place
     study: str
-    open_model: Callable[[str], Snapshot]
+    open_model: Callable[[str], AnyModel]
     show_progress: bool
     design: str = ""
     scorer: str = ""
@@ -56,10 +56,10 @@ class Chain:
         return [Output(trial, item, prompt, text.strip(), factors) for trial, item, prompt, text, factors in rows]
 
     def generate(
-        self, purpose: str, model: Snapshot, asks: Sequence[Ask], settings: WritingSettings, usual_length: int
+        self, purpose: str, model: AnyModel, asks: Sequence[Ask], settings: WritingSettings, usual_length: int
     ) -> list[tuple[str, bool]]:
         """By greedy decoding: each answer on one line, and whether it is truncated."""
-        style, trials = model.source.style(), []
+        style, trials = model.style(), []
         for number, ask in enumerate(asks):
             context, messages, stop, skips_blanks = word(ask, style, settings)
             length = settings.max_new_tokens or usual_length
@@ -70,7 +70,7 @@ class Chain:
         rows = self._stored("text, finish_reason = 'length'", design, scorer_key(model, settings))
         return [(" ".join(text.split()), is_cut) for text, is_cut in rows]
 
-    def scores(self, purpose: str, model: Snapshot, trials: Sequence[Trial]) -> list[list[float]]:
+    def scores(self, purpose: str, model: AnyModel, trials: Sequence[Trial]) -> list[list[float]]:
         """For each trial, its requests' mean log-probabilities, or their sums where the factor `scoring` says so."""
         design, found = self.take(purpose, model, trials), defaultdict(list)
         columns = "trial_id, logprob / if(factors['scoring'] = 'sum', 1, n_tokens)"
@@ -79,7 +79,7 @@ class Chain:
         return [found[trial.number] for trial in trials]
 
     def take(
-        self, purpose: str, worker: Snapshot | Instrument, trials: Sequence[Trial], settings: Settings = _SCORING
+        self, purpose: str, worker: AnyModel | Instrument, trials: Sequence[Trial], settings: Settings = _SCORING
     ) -> str:
         """Returns the step's design."""
         if not trials:
@@ -88,11 +88,12 @@ class Chain:
         place = self.place.step(self.design, self.scorer, purpose)
         if isinstance(worker, Instrument):
             measure(design, worker, place, self.show_progress)
-        else:
-            Job(design, worker, place).execute(self.show_progress)
-        return design.key
+            return design.key
+        job = Job(design, worker, place)
+        job.execute(self.show_progress)
+        return job.run.design
 
-    def train(self, training: Training, folder: Path) -> Snapshot:
+    def train(self, training: Training, folder: Path) -> AnyModel:
         training.into(folder, self.store, self.show_progress)
         return self.open_model(str(folder))
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from logitbook.extract.models.model import Snapshot
+from logitbook.extract.models.model import AnyModel, Snapshot
+from logitbook.extract.served.needs import Need, require
 from logitbook.extract.trials import Request
 from logitbook.extract.writing.instruments import Instrument, classifier
 from logitbook.store.errors import InputError
@@ -21,18 +22,17 @@ class Judging:
     demonstrations: list[tuple[str, str]] = field(default_factory=list)  # texts and their classes
 
 
-def judge(judging: Judging, snapshot: Snapshot) -> tuple[Snapshot | Instrument, Callable[[str], list[Request]]]:
+def judge(judging: Judging, model: AnyModel) -> tuple[AnyModel | Instrument, Callable[[str], list[Request]]]:
     """Who does the work, and the requests for a text."""
-    config = snapshot.source.raw_config()
-    labels = {name: int(index) for index, name in config.get("id2label", {}).items()}
-    worker: Snapshot | Instrument = snapshot
-    if not any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ()):
+    worker: AnyModel | Instrument = model
+    if not (isinstance(model, Snapshot) and (labels := _classifier_labels(model)) is not None):
+        require(model, Need("A judge", is_choice=True))
         frame, answers = _prompt(judging), [f" {name}" for name in judging.classes]
     elif entailments := [index for name, index in labels.items() if name.lower().startswith("entail")]:
-        worker, frame = classifier(snapshot, entailment=entailments[0]), str
+        worker, frame = classifier(model, entailment=entailments[0]), str
         answers = [judging.hypothesis.replace("{}", name) for name in judging.classes]
     else:
-        worker, frame = classifier(snapshot, entailment=None), str
+        worker, frame = classifier(model, entailment=None), str
         answers = [_label_for(name, list(labels), judging.model) for name in judging.classes]
 
     def requests(text: str) -> list[Request]:
@@ -41,6 +41,13 @@ def judge(judging: Judging, snapshot: Snapshot) -> tuple[Snapshot | Instrument, 
         ]
 
     return worker, requests
+
+
+def _classifier_labels(snapshot: Snapshot) -> dict[str, int] | None:
+    config = snapshot.source.raw_config()
+    if not any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ()):
+        return None
+    return {name: int(index) for index, name in config.get("id2label", {}).items()}
 
 
 def _prompt(judging: Judging) -> Callable[[str], str]:

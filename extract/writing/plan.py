@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from logitbook.extract.data.table import Table
 from logitbook.extract.design import Design, design_of, lowest_hashes, provenance
@@ -37,6 +37,7 @@ class Plan:
         if not self._all:
             raise InputError(f"With these settings, {study.name} has nothing to run on this data.")
         decoders = settings.chosen_decoders(study.decoders)
+        self.decoders = list(decoders.values())
         if settings.samples > 1 and not any(decoder.is_random for decoder in decoders.values()):
             raise InputError("Without random draws, all samples would be the same. Give a --temperature above 0.")
         self._draws = [
@@ -60,7 +61,7 @@ class Plan:
         """Those whose texts come with the data."""
         return list(dict.fromkeys(name for number in self._kept for name in self._all[number].given))
 
-    @property
+    @cached_property
     def questions(self) -> list[str]:
         """What a model has to answer before its prompts are whole."""
         texts = (text for number in self._kept if (ask := self._all[number].ask) for text in _texts(ask))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from logitbook.extract.job import Job, Outcome
-from logitbook.extract.models.model import Snapshot
+from logitbook.extract.models.model import AnyModel
 from logitbook.extract.preview import Preview, preview
 from logitbook.extract.recorder import scorer_key
 from logitbook.extract.trials import Trial
@@ -21,7 +21,7 @@ _TOKENS_AN_ANSWER = 64
 
 
 class Procedure:
-    def __init__(self, plan: Plan, chain: Chain, sequel: Callable[[Chain, Snapshot], None] | None = None) -> None:
+    def __init__(self, plan: Plan, chain: Chain, sequel: Callable[[Chain, AnyModel], None] | None = None) -> None:
         """A `sequel` goes on from each model's outputs."""
         self._plan = plan
         self._chain = chain
@@ -29,18 +29,18 @@ class Procedure:
         self._steps = list(planned_steps(plan.notes, cache(chain.open_model)))
         self._written: list[Chain] = []
 
-    def preview(self, snapshot: Snapshot) -> Preview:
+    def preview(self, snapshot: AnyModel) -> Preview:
         key = self._chain_of(snapshot).design
-        design = self._plan.design(snapshot.source.style(), key, lambda question: f"[its answer to: {question}]")
+        design = self._plan.design(snapshot.style(), key, lambda question: f"[its answer to: {question}]")
         return preview(Job(design, snapshot, self._chain.place))
 
-    def write(self, snapshot: Snapshot) -> Outcome:
+    def write(self, snapshot: AnyModel) -> Outcome:
         chain, questions = self._chain_of(snapshot), self._plan.questions
         replies = chain.generate(
             "explanation", snapshot, list(map(Ask, questions)), self._plan.settings, _TOKENS_AN_ANSWER
         )
         answers = {question: text for question, (text, _) in zip(questions, replies, strict=True)}
-        design = self._plan.design(snapshot.source.style(), chain.design, answers.__getitem__)
+        design = self._plan.design(snapshot.style(), chain.design, answers.__getitem__)
         outcome = Job(design, snapshot, chain.place).execute(chain.show_progress)
         self._written.append(chain)
         if self._sequel:
@@ -67,8 +67,6 @@ class Procedure:
                 ]
                 chain.take(step.purpose, step.worker, trials)
 
-    def _chain_of(self, snapshot: Snapshot) -> Chain:
+    def _chain_of(self, snapshot: AnyModel) -> Chain:
         scorer = scorer_key(snapshot, self._plan.settings)
-        return self._chain.of_run(
-            self._plan.key(snapshot.source.style(), scorer if self._plan.questions else None), scorer
-        )
+        return self._chain.of_run(self._plan.key(snapshot.style(), scorer if self._plan.questions else None), scorer)

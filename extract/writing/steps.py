@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from logitbook.extract.models.kinds import Style
-from logitbook.extract.models.model import Snapshot
+from logitbook.extract.models.model import AnyModel, with_weights
+from logitbook.extract.served.needs import Need, require
 from logitbook.extract.trials import Notes, Request
 from logitbook.extract.writing import instruments
 from logitbook.extract.writing.chain import Output
@@ -18,17 +19,19 @@ from logitbook.store.text_units import without_echo
 @dataclass(frozen=True)
 class Step:
     purpose: str
-    worker: Snapshot | Instrument
+    worker: AnyModel | Instrument
     requests: Callable[[Output], list[Request]]
     takes_empty: bool = False
 
 
-def planned_steps(notes: Notes, open_model: Callable[[str], Snapshot]) -> Iterator[Step]:
+def planned_steps(notes: Notes, open_model: Callable[[str], AnyModel]) -> Iterator[Step]:
     """All that is missing or mistyped shows here, before anything is generated. No weights are loaded."""
     if name := notes.get("fluency"):
-        yield Step("fluency", open_model(name), lambda output: [Request("", output.text)])
+        require(model := open_model(name), Need("Fluency"))
+        yield Step("fluency", model, lambda output: [Request("", output.text)])
     if name := notes.get("encoder"):
-        yield Step("coherence", instruments.sentence_encoder(open_model(name)), partial(_to_embed, notes))
+        encoder = instruments.sentence_encoder(with_weights(open_model(name), "a sentence encoder"))
+        yield Step("coherence", encoder, partial(_to_embed, notes))
     if notes.get("parser"):
         yield Step("parse", instruments.parser(), _to_parse)
     if name := notes.get("reader"):
@@ -49,7 +52,7 @@ def _to_parse(output: Output) -> list[Request]:
     return [Request("", text, factors={"of": role}) for role, text in texts.items() if text]
 
 
-def _judging(task: str, judging: Judging, open_model: Callable[[str], Snapshot]) -> Step:
+def _judging(task: str, judging: Judging, open_model: Callable[[str], AnyModel]) -> Step:
     worker, requests = judge(judging, open_model(judging.model))
 
     def own(output: Output) -> list[Request]:
@@ -58,9 +61,10 @@ def _judging(task: str, judging: Judging, open_model: Callable[[str], Snapshot])
     return Step(f"{task} judge".strip(), worker, own)
 
 
-def _reading(reader: Snapshot) -> Step:
+def _reading(reader: AnyModel) -> Step:
     """The options have no letters, or a reader such as Flan-T5 would answer with one."""
-    space = "" if reader.source.style() is Style.SEQ2SEQ else " "
+    require(reader, Need("A reader", is_choice=True))
+    space = "" if reader.style() is Style.SEQ2SEQ else " "
 
     def requests(output: Output) -> list[Request]:
         listed, rationale = json.loads(output.factors["options"]), " ".join(output.text.split())

@@ -1,6 +1,6 @@
 """What a study of generated text produces. Tasks are the same for every model and decoder."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -65,4 +65,5 @@ class WritingStudy:
     decoders: str = "greedy"
     # From the sources, the settings and a chain: what goes on from each model's outputs
     sequel: Callable[..., Callable[[Any, Any], None]] | None = None
+    needs: Callable[[Any], Iterable[Any]] = lambda settings: ()  # what that asks of a served model, beside texts
     training: Callable[..., Any] | None = None  # from those, a base model and a limit, if it is not on lessons

@@ -1,14 +1,22 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 import altair as alt
+import polars as pl
 
 from logitbook.reports import charts
-from logitbook.reports.measures import Measure
-from logitbook.reports.parts import Figure
+from logitbook.reports.measures import Measure, stated
+from logitbook.reports.parts import Figure, Finding
 from logitbook.reports.run_page import StudyPage, usual_figures
 from logitbook.reports.subject import Subject
 
 _ACCURACY = Measure("accuracy", "Accuracy", "%", "is right in {value} of trials by the {scoring} score")
+
+
+def _findings(subject: Subject) -> list[Finding]:
+    estimates, in_text = subject.overall.frame, pl.col("model").is_in(subject.run.serving.answering_in_text)
+    by_reply = replace(_ACCURACY, sentence="is right in {value} of trials by its reply in text")
+    return [*stated(estimates.filter(~in_text), _ACCURACY), *stated(estimates.filter(in_text), by_reply)]
 
 
 def _figures(subject: Subject) -> Iterator[Figure]:
@@ -27,6 +35,7 @@ def _figures(subject: Subject) -> Iterator[Figure]:
 PAGE = StudyPage(
     title="Multiple choice",
     measures=[_ACCURACY],
+    findings=_findings,
     figures=_figures,
     method=lambda _: [
         "A trial is right if the right option has the highest score, and a tie counts as wrong. The scores are an "

@@ -94,7 +94,7 @@ def _figures(subject: Subject) -> Iterator[Part]:
     rows = subject.models.join(pooled.frame, "model", maintain_order="left_right")
     demonstrations = "Demonstrations shown"
     yield Figure("Accuracy against k", _AGAINST_K, _curves(rows, pl.col("model"), "real_k", demonstrations), pooled)
-    if subject.models["parameters"].n_unique() == len(subject.models) > 1:
+    if subject.models["parameters"].drop_nulls().n_unique() == len(subject.models) > 1:
         chart = _curves(
             rows.sort("k", maintain_order=True), pl.format("Nominal k = {}", "k"), "parameters", "Parameters"
         )

@@ -1,0 +1,88 @@
+"""Calls to a server. The key is known only here, and is taken out of whatever the server says."""
+
+import os
+import time
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Any
+
+from logitbook.extract.served.endpoint import Endpoint
+from logitbook.extract.served.replies import Reply, parse_reply
+from logitbook.store.errors import InputError, LogitbookError
+
+_CONTENT_REFUSALS = ("content_filter", "content_policy_violation", "invalid_prompt")
+_LONGEST_MESSAGE = 500
+_GLANCE_SECONDS = 5
+
+
+class UnavailableError(LogitbookError):
+    """The server failed as often as it was tried."""
+
+
+class Client:
+    """The `openai` client repeats a call after 408, 409, 429, 5xx, a cut or a time-out, and honours Retry-After."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        if find_spec("openai") is None:
+            raise LogitbookError("Served models need the openai client: pip install 'logitbook[served]'")
+        import openai
+
+        self._endpoint = endpoint
+        self._key = os.environ.get(endpoint.api_key_env, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"The key in {endpoint.api_key_env} has characters that a key cannot have.")
+        self._client = openai.OpenAI(
+            base_url=endpoint.url, api_key=self._key or "none", timeout=endpoint.timeout, max_retries=endpoint.retries
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def owners(self, *, is_patient: bool) -> dict[str, str | None]:
+        """Each listed model's `owned_by`. Listing is free. It is empty where the server keeps no such list."""
+        import openai
+
+        client = self._client if is_patient else self._client.with_options(max_retries=0, timeout=_GLANCE_SECONDS)
+        try:
+            listing: Any = client.get("/models", cast_to=object)
+            return {entry["id"]: entry.get("owned_by") for entry in listing["data"]}
+        except openai.APIError as error:
+            explained = self._explained(error, "The list of models")
+            if isinstance(explained, UnavailableError) and getattr(error, "status_code", None) != 501:
+                raise explained from None
+        except ValueError, LookupError, TypeError:
+            pass
+        return {}
+
+    def ask(self, api: str, body: Mapping[str, object], where: str) -> Reply:
+        import openai
+
+        path = "/chat/completions" if api == "chat" else "/completions"
+        for attempt in range(self._endpoint.retries + 1):
+            time.sleep(min(0.25 * (2**attempt - 1), 8))
+            try:
+                return parse_reply(self._client.post(path, body=body, cast_to=object))
+            except openai.APIResponseValidationError, ValueError, LookupError, TypeError, AttributeError:
+                continue
+            except openai.APIError as error:
+                if error.code in _CONTENT_REFUSALS:
+                    return Reply("", "refused")
+                raise self._explained(error, where) from None
+        raise UnavailableError(f"{where}: {self._endpoint.url}{path} keeps sending replies that hold no completion.")
+
+    def _explained(self, error: Any, where: str) -> LogitbookError:
+        url, status = self._endpoint.url, getattr(error, "status_code", None)
+        if status in (401, 403):  # Such a reply may quote a part of the key.
+            state = "the key in" if self._key else "a call without a key. Put one in"
+            return InputError(f"{url} refused ({status}) {state} {self._endpoint.api_key_env}.")
+        said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body or error.message
+        said = (str(said).replace(self._key, "[the key]") if self._key else str(said))[:_LONGEST_MESSAGE]
+        if status is None:
+            return UnavailableError(f"{where}: no reply from {url}. {said}")
+        if status in (408, 409, 429) or status >= 500:
+            wait = error.response.headers.get("retry-after")
+            return UnavailableError(
+                f"{where}: {url} keeps failing ({status}{f', Retry-After {wait}' * bool(wait)}): {said}"
+            )
+        hint = " Check the model's name, the base URL's ending (usually /v1) and --api." * (status in (404, 405))
+        return InputError(f"{where}: {url} refused the request ({status}): {said}{hint}")

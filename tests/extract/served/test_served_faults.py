@@ -1,0 +1,192 @@
+"""Servers that fail, refuse or change, and what is paid for."""
+
+import logging
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, command, run_python
+from mock_server import failing, mock_server
+
+import logitbook
+
+TEXTS = [f"Text number {n}." for n in range(12)]
+KEY = "sk-5ecret-0123456789"
+AT_ONCE = {"retry_after_ms": 1}
+
+
+def score(server, texts=TEXTS, model="openai:tiny", **options):
+    return logitbook.score(texts, model, **{"alternatives": 1, "name": "r", **server.options, **options})
+
+
+def test_passing_faults_cost_no_results(server):
+    server.faults = [
+        failing(429, retry_after=1),
+        failing(500, **AT_ONCE),
+        None,
+        lambda handler: handler.connection.close(),
+        lambda handler: handler.send(200, b'{"choi', length=500),
+        lambda handler: handler.send(200, b"<html>"),
+        lambda handler: handler.send(200, {"choices": []}),
+        lambda handler: handler.send(200, {"choices": [{"text": "Te", "finish_reason": "abort"}]}),
+        lambda handler: time.sleep(3),
+    ]
+    troubled = score(server, timeout=2)
+    assert server.times[1] - server.times[0] >= 1  # Without Retry-After, it would be half of that.
+    assert len(server.calls) >= len(TEXTS) + 8
+    assert troubled["logprob"].to_list() == score(server, store="calm.duckdb")["logprob"].to_list()
+
+
+def test_a_lasting_fault_keeps_what_is_finished(server, column):
+    server.faults = [None] * 5 + [failing(503, "overloaded", **AT_ONCE)] * 3
+    with pytest.raises(logitbook.LogitbookError, match=r"keeps failing \(503\): overloaded"):
+        score(server, concurrency=1, retries=2)
+    assert column("SELECT n_stored FROM runs") == [5]
+    server.calls.clear()
+    server.delay = 0.05
+    assert (len(score(server, concurrency=3)), len(server.calls)) == (12, 7)
+    assert 1 < server.most_open <= 3
+
+
+def test_a_request_that_the_server_rejects_names_its_row(server, cli):
+    Path("texts.csv").write_text("text\nOne.\nTwo.\n")
+    server.faults = [failing(400, "maximum context length is 4")]
+    ran = cli("score", "texts.csv", "--model", "openai:tiny", "--base-url", server.url)
+    assert (ran.status, len(server.calls)) == (2, 1)
+    assert "texts.csv" in ran.err
+    assert "maximum context length is 4" in ran.err
+
+
+def test_empty_and_refused_replies_are_stored_and_counted(server, caplog):
+    def saying(**choice):
+        return lambda handler: handler.send(200, {"choices": [{"finish_reason": "stop", **choice}]})
+
+    server.faults = [
+        saying(message={"content": None, "refusal": "I cannot."}),
+        saying(message={"content": ""}, finish_reason="content_filter"),
+        failing(400, code="content_filter"),
+        saying(message={"content": ""}),
+    ]
+    for _ in range(2):
+        rows = logitbook.generate(list("abcd"), "openai:tiny", name="r", concurrency=1, **server.options)
+    assert rows.select("text", "finish_reason").rows() == [("", "refused")] * 3 + [("", "stop")]
+    assert len(server.calls) == 4
+    assert logitbook.analyze("r", metric="words")["empty"].to_list() == [4]
+    assert "r: openai:tiny refused 3 requests" in caplog.text
+
+
+@pytest.mark.parametrize("gives_usage", [True, False])
+def test_the_budget_is_never_passed(server, gives_usage):
+    server.gives_usage = gives_usage
+    with pytest.raises(logitbook.LogitbookError, match="budget of 40"):
+        score(server, budget=40)
+    assert 0 < server.billed <= 40
+    assert (len(score(server, budget=1000)), len(server.calls)) == (12, 12)
+
+
+def test_a_kill_costs_only_the_calls_in_flight_and_torch_is_never_imported(server):
+    Path("texts.txt").write_text("\n".join(TEXTS))
+    arguments = ["score", "texts.txt", "--model", "openai:tiny", "--base-url", server.url, "--concurrency", 3]
+    server.faults, killed = [None] * 6 + [lambda handler: killed.wait()] * 3, threading.Event()
+    with subprocess.Popen(command(*arguments)) as job:
+        while len(server.calls) < 9 and job.poll() is None:
+            time.sleep(0.01)
+        job.kill()
+    killed.set()
+    ran = run_python(
+        "import sys, logitbook.cli as c; c.main(sys.argv[1:]); assert 'torch' not in sys.modules", *arguments
+    )
+    assert (ran.returncode, len(server.calls)) == (0, 12 + 3), ran.stderr
+    assert logitbook.sql("SELECT count(logprob) FROM scores").item() == 12
+
+
+def test_results_are_keyed_on_endpoint_name_and_tag_and_a_change_is_flagged(server, caplog, column):
+    score(server, TEXTS[:2])
+    score(server, TEXTS[:2], base_url=server.url + "/", concurrency=2, name="again")
+    assert (len(server.calls), "has changed" in caplog.text) == (2, False)
+    server.model_id = "tiny-002"
+    score(server, TEXTS[:3], name="mixed")
+    assert "it was tiny-001, and is now tiny-002" in caplog.text
+    logitbook.analyze("mixed")
+    assert "Its results come from tiny-001 and tiny-002" in caplog.text
+    score(server, TEXTS[:1], "openai:tiny@june", name="tagged")
+    score(server, TEXTS[:1], "openai:other", name="other")
+    score(server, TEXTS[:1], base_url=server.url.replace("v1", "v2"), name="elsewhere")
+    assert [call["model"] for call in server.calls[3:]] == ["tiny", "other", "tiny"]
+    assert column("SELECT revision FROM models WHERE model = 'openai:tiny@june'") == ["june"]
+
+
+def test_a_finished_job_needs_no_server(network):
+    with mock_server(network) as server:
+        server.options = {"base_url": server.url}
+        first = score(server, TEXTS[:1])
+    assert score(server, TEXTS[:1]).equals(first)
+
+
+def test_the_key_reaches_only_the_server(server, cli, monkeypatch, caplog):
+    monkeypatch.setenv("LAB_KEY", KEY)
+    caplog.set_level(logging.DEBUG)
+    Path("texts.txt").write_text("One.")
+    arguments = ["score", "texts.txt", "--model", "openai:tiny", "--retries", 0, "--base-url"]
+    server.faults = [failing(status, f"Bad key {KEY}") for status in (401, 400, 500)]
+    runs = [cli(*arguments, server.url, "--api-key-env", "LAB_KEY") for _ in range(4)]
+    runs += [cli(*arguments, server.url, "--api-key-env", KEY), cli(*arguments, f"{server.url}?key={KEY}")]
+    runs += [cli(*arguments, server.url.replace("//", f"//me:{KEY}@")), cli("report")]
+    assert ([ran.status for ran in runs], server.keys) == ([2, 2, 1, 0, 2, 2, 2, 0], {KEY})
+    assert KEY not in "".join(ran.out + ran.err for ran in runs) + caplog.text
+    assert not [file for file in Path().rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
+    assert KEY not in str(logitbook.sql("FROM runs").rows())
+
+
+PAIRS, REVIEWS, QUESTIONS = (ROOT / "examples" / f"{name}.csv" for name in ("pairs", "reviews", "questions"))
+PROMPTS = [{"prompt": "Hi", "label": "a"}, {"prompt": "Ho", "label": "b"}]
+BEGUN = [{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Well"}]}]
+
+
+@pytest.mark.parametrize(
+    ("owner", "study", "data", "options", "complaint"),
+    [
+        ("llamacpp", "surprisal", TEXTS, {}, "does not echo"),
+        ("llamacpp", "minimal-pairs", PAIRS, {}, "With --api chat"),
+        ("llamacpp", "generate", PROMPTS, {"metrics": "judge", "judge": "openai:tiny"}, "A judge needs"),
+        ("llamacpp", "generate", PROMPTS, {"metrics": "fluency", "fluency": "openai:tiny"}, "Fluency needs"),
+        ("vllm", "generate", PROMPTS, {"metrics": "coherence", "encoder": "openai:tiny"}, "needs weights"),
+        ("vllm", "score", TEXTS, {"api": "chat"}, "The study score needs"),
+        ("vllm", "prompting", PAIRS, {"api": "chat"}, "The study prompting needs"),
+        ("vllm", "label-sensitivity", REVIEWS, {"api": "chat", "k": 2}, "The channel method needs"),
+        ("vllm", "pinto", QUESTIONS, {"api": "chat", "methods": "prompted"}, "The method prompted needs"),
+        ("vllm", "multiple-choice", QUESTIONS, {"chat": True}, "echoes only plain texts"),
+        ("vllm", "score", TEXTS, {"logits": True, "truncate": True}, "no setting truncate or logits"),
+        ("vllm", "score", TEXTS, {"dtype": "float32"}, "takes no dtype"),
+        ("vllm", "score", TEXTS, {"base_url": None}, "needs its server's address"),
+        ("vllm", "score", TEXTS, {"judge_api": "chat"}, "No model here takes judge_api"),
+        ("vllm", "generate", PROMPTS, {"decoders": "greedy,beam"}, "cannot use beam"),
+        ("vllm", "generate", PROMPTS, {"decoders": "greedy,typical"}, "not known to apply typical_p"),
+        ("somebody", "generate", PROMPTS, {"top_k": 5}, "not known to apply top_k.*--server"),
+        ("system", "generate", PROMPTS, {"api": "completions"}, "at most 5 alternatives"),
+        ("system", "generate", PROMPTS[:1] + BEGUN, {}, "turn of the assistant's"),
+    ],
+)
+def test_what_a_server_lacks_is_refused_before_any_call(server, owner, study, data, options, complaint):
+    server.owner = owner
+    with pytest.raises(logitbook.InputError, match=complaint):
+        logitbook.extract(study, data, model="openai:tiny", **server.options | options)
+    assert (server.calls, Path("logitbook.duckdb").exists()) == ([], False)
+
+
+def test_a_later_model_is_refused_before_the_first_is_paid_for(server):
+    first, second = (
+        logitbook.Model("openai:tiny", name=kind, base_url=server.url, server=kind) for kind in ("vllm", "llama.cpp")
+    )
+    with pytest.raises(logitbook.InputError, match="does not echo"):
+        logitbook.score(TEXTS, [first, second])
+    assert not server.calls
+
+
+def test_an_unknown_server_that_ignores_echo_costs_one_call(server, column):
+    server.owner, server.echoes = "somebody", False
+    with pytest.raises(logitbook.InputError, match="does not echo"):
+        score(server)
+    assert (len(server.calls), column("SELECT count(*) FROM scores")) == (1, [0])
