@@ -131,7 +131,7 @@ class Scoring:
         ]
 
     def _echo(self, client: Client, prompt: str) -> Reply:
-        body = {"model": self.terms.model.id, "prompt": prompt, "echo": True, "max_tokens": 0, "temperature": 0}
+        body = {"model": self.terms.model.id, "prompt": prompt, "echo": True, "max_tokens": 1, "temperature": 0}
         kept = {"logprobs": max(self.terms.alternatives, 1)}  # At 0, SGLang echoes none.
         return client.ask("completions", body | kept | self.terms.start, self.text.where)
 

@@ -30,7 +30,7 @@ class Reply:
 
     @property
     def echoed(self) -> Sequence[Token]:
-        """Some servers add a token of their own, even where none is asked for."""
+        """Without the one token that follows, since some servers refuse to write none."""
         return (self.tokens or [])[: self.prompt_tokens or None]
 
 
