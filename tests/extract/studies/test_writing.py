@@ -193,7 +193,7 @@ def test_steps_resume_and_a_new_step_regenerates_nothing(roomy, network, folder,
     assert logitbook.analyze("run")["metric"].to_list() == ["words"]
     assert "the step fluency is unfinished for base" in caplog.text
 
-    monkeypatch.setattr("logitbook.extract.job.generate", lambda *_: pytest.fail("it generated again"))
+    monkeypatch.setattr("logitbook.extract.generation.pipeline.generate", lambda *_: pytest.fail("it generated again"))
     logitbook.generate(prompts, roomy, **options)
     nats = -torch.tensor([value for text in outputs for value in plain_continuation(network, "", text)])
     assert logitbook.analyze("run", metric="perplexity")["estimate"].item() == approx(
