@@ -8,7 +8,7 @@ from helpers import ROOT
 from markdown_it import MarkdownIt
 
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md"))]
-NOT_YET_WRITTEN = {"files.md", "faults.md", "clusters.md"}
+NOT_YET_WRITTEN = {"faults.md"}
 
 
 def parsed(page):
