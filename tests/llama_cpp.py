@@ -15,7 +15,7 @@ SERVER = shutil.which(os.environ.get("LLAMA_SERVER", "llama-server"))
 needs_llama_cpp = pytest.mark.skipif(not SERVER, reason="llama-server is not on the PATH, or in LLAMA_SERVER")
 
 
-def write_gguf(model, tokenizer, path):
+def write_gguf(model, tokenizer, path, adds_start=False):
     """In float32, for a model with SmolLM2's tokenizer."""
     import gguf
 
@@ -37,7 +37,8 @@ def write_gguf(model, tokenizer, path):
     writer.add_token_types([kinds.CONTROL if token in special else kinds.NORMAL for token in range(len(tokenizer))])
     writer.add_token_merges([" ".join(pair) for pair in merges])
     writer.add_eos_token_id(tokenizer.eos_token_id)
-    writer.add_add_bos_token(False)
+    writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_add_bos_token(adds_start)
     writer.add_chat_template(tokenizer.chat_template)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
@@ -57,14 +58,14 @@ def llama_server(path):
 
 
 @contextmanager
-def listening(command):
+def listening(command, sign_of_life="health"):
     """Start a server that takes --host and --port, and give its base URL."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port)], **quiet) as process:
         try:
-            while not _is_healthy(port):
+            while not _answers(f"http://127.0.0.1:{port}/{sign_of_life}"):
                 assert process.poll() is None, f"{command} ended"
                 time.sleep(0.1)
             yield f"http://127.0.0.1:{port}/v1"
@@ -72,7 +73,7 @@ def listening(command):
             process.kill()
 
 
-def _is_healthy(port):
-    with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
+def _answers(url):
+    with suppress(OSError), urllib.request.urlopen(url):
         return True
     return False

@@ -20,12 +20,15 @@ from logitbook.extract.generation.decoding import Decoding
 from logitbook.extract.pending import Pending
 from logitbook.extract.progress import start
 from logitbook.extract.served.budget import Budget
-from logitbook.extract.served.calls import Call, Choosing, Row, Scoring, Terms, Unasked, Writing
+from logitbook.extract.served.calls import Call, Row, Terms
 from logitbook.extract.served.choices import Question
+from logitbook.extract.served.choosing import Choosing, Unasked
 from logitbook.extract.served.client import Client
 from logitbook.extract.served.dispatch import Dispatcher
 from logitbook.extract.served.model import ServedModel
 from logitbook.extract.served.needs import Need, check
+from logitbook.extract.served.scoring import Scoring
+from logitbook.extract.served.writing import Writing
 from logitbook.extract.settings import RULES_VERSION
 from logitbook.extract.trials import Request
 from logitbook.store import Store

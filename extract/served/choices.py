@@ -55,8 +55,11 @@ class Question:
                 return said
             if len(found := {label for name, label in names if _gist(name) == _gist(said) != ""}) == 1:
                 return found.pop()
-        lead = re.match(r"([A-Z])[.):]\s(?!(?:or|and) \(?[A-Z]\b)", announced) if self.is_lettered else None
-        return lead[1] if lead and lead[1] in self.labels.values() else None
+        lead = re.match(r"([A-Z])[.):]\s(?!(?:or|and) \(?[A-Z]\b)(.*)", announced) if self.is_lettered else None
+        if not lead or lead[1] not in self.labels.values():
+            return None
+        named = {label for option, label in self.labels.items() if _gist(option) == _gist(lead[2])}
+        return lead[1] if not named or lead[1] in named else None  # Small models give one's letter and another's text.
 
 
 def in_text(design: Design) -> Design:

@@ -28,11 +28,6 @@ class Reply:
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
 
-    @property
-    def echoed(self) -> Sequence[Token]:
-        """Without the one token that follows, since some servers refuse to write none."""
-        return (self.tokens or [])[: self.prompt_tokens or None]
-
 
 def parse_reply(body: Any) -> Reply:
     """Raises what Python does for a value of another shape."""

@@ -13,6 +13,7 @@ from logitbook.extract.served.replies import Token
 Span = tuple[int, int]
 
 _BROKEN = "\N{REPLACEMENT CHARACTER}"
+_MOST_DROPPED = 6  # bytes: the end of one character and the start of another
 
 
 def spans(text: str, tokens: Sequence[Token]) -> list[Span] | None:
@@ -56,13 +57,16 @@ def _byte_edges(text: bytes, tokens: Sequence[Token], is_loose: bool) -> list[se
 
 
 def _ends(text: bytes, start: int, token: Token, is_loose: bool) -> Iterator[int]:
-    """Loosely, a spelling may lack its leading space, or have one that the text's start lacks."""
+    """Loosely, a spelling may lack its leading space or its parts of characters, or add a space to the start."""
     own = token.raw or token.spelling.encode()
     if token.raw is None and (n_broken := token.spelling.count(_BROKEN)):  # Each stands for one to three bytes.
         for end in range(start + len(own) - 2 * n_broken, min(start + len(own), len(text)) + 1):
             if text[start:end].decode(errors="replace") == token.spelling:
                 yield end
         return
+    for end in range(start + len(own) + 1, min(start + len(own) + _MOST_DROPPED, len(text)) + 1) if is_loose else ():
+        if text[start:end].decode(errors="ignore") == token.spelling:
+            yield end
     for reading in {b" " + own, own, own.removeprefix(b" ") if start == 0 else own} if is_loose else {own}:
         if text.startswith(reading, start):
             yield start + len(reading)

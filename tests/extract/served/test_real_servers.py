@@ -1,5 +1,6 @@
-"""llama.cpp's and transformers' own servers, against the local engine on the same weights."""
+"""Real servers, against the local engine on the same weights."""
 
+import os
 import sys
 
 import pytest
@@ -47,9 +48,36 @@ def test_llama_cpp_with_a_real_chat_model():
         assert_writes_as_locally(logitbook.Model(network, tokenizer(SMOL_CHAT)), url)
         options = {"model": "openai:real", "base_url": url, "api": "chat", "name": "quiz", "reply_tokens": 12}
         logitbook.extract("multiple-choice", ROOT / "examples/questions.csv", **options)
-    print(logitbook.sql("SELECT DISTINCT text, count(chosen) FROM replies GROUP BY ALL").rows())
     [row] = logitbook.analyze("quiz").rows(named=True)
-    assert row["unparsed"] < row["n"] == 12
+    said = logitbook.sql("SELECT text, continuation FROM replies WHERE chosen").rows()
+    assert all(text.endswith(option) for text, option in said)  # It answers as in "B. a spoon".
+    assert row["n"] == len(said) + row["unparsed"] == 12 < 2 * len(said)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("LLAMA_CPP_PYTHON" not in os.environ, reason="LLAMA_CPP_PYTHON names no Python that has its server")
+def test_llama_cpp_python_which_echoes():
+    network = tiny(vocab_size=49152, bos_token_id=1, eos_token_id=2)
+    texts = [("The soup was", " too salty"), ("Mood: ", "calm"), ("A", " naïve 🦦 swam."), ("我喜欢", "水獭")]
+    command = [
+        os.environ["LLAMA_CPP_PYTHON"],
+        "-I",
+        "-m",
+        "llama_cpp.server",
+        "--model",
+        "tiny.gguf",
+        "--n_threads",
+        "1",
+    ]
+    write_gguf(network, tokenizer(SMOL_CHAT), "tiny.gguf", adds_start=True)
+    with listening(command, "v1/models") as url:
+        theirs = logitbook.score(texts, "openai:real", base_url=url, concurrency=1)
+    ours = logitbook.score(texts, (network, tokenizer(SMOL_CHAT)), start_token="always")
+    assert_frame_equal(theirs.select("logprob", "n_tokens"), ours.select("logprob", "n_tokens"), abs_tol=0.02)
+
+    write_gguf(network, tokenizer(SMOL_CHAT), "tiny.gguf")
+    with listening(command, "v1/models") as url, pytest.raises(logitbook.LogitbookError, match="shifted by one"):
+        logitbook.score(texts, "openai:real@bare", base_url=url)
 
 
 @pytest.mark.slow

@@ -185,6 +185,14 @@ def test_a_later_model_is_refused_before_the_first_is_paid_for(server):
     assert not server.calls
 
 
+def test_an_echo_that_is_shifted_by_one_token_is_refused(server):
+    """As llama-cpp-python 0.3.16 sends it for a model with no start token."""
+    logprobs = {"tokens": ["A", " cat"], "token_logprobs": [None, -9], "top_logprobs": [None, {" sat": -1, " cat": -9}]}
+    server.faults = [lambda handler: handler.send(200, {"choices": [{"text": "A cat sat", "logprobs": logprobs}]})]
+    with pytest.raises(logitbook.LogitbookError, match="shifted by one"):
+        score(server, ["A cat"])
+
+
 def test_an_unknown_server_that_ignores_echo_costs_one_call(server, column):
     server.owner, server.echoes = "somebody", False
     with pytest.raises(logitbook.InputError, match="does not echo"):

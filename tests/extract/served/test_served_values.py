@@ -153,6 +153,7 @@ def test_pairs_that_differ_in_an_unscored_first_token_are_left_out(server, caplo
         (" negative.\n\nText: more", "A", "negative"),
         ("A positive one, I think", None, None),
         ("not positive", None, None),
+        ("B. negative", None, None),
         ("A or B", None, None),
         ("A) or B)", None, None),
         ("C", None, None),
