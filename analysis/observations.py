@@ -121,10 +121,11 @@ class Observations:
 
     def groups(self) -> Iterator[tuple[Levels, pl.DataFrame]]:
         """In a fixed order, rows included, so that sums come out the same to the last bit each time."""
-        keys = self.by | {"": "metric"}
         metrics = pl.col("metric").cast(pl.Enum(list(self.metrics)))
-        ordered = self.rows.sort(*self.by.values(), metrics, "unit", "trial_id", "x", "y")
-        for rows in ordered.partition_by(list(dict.fromkeys(keys.values()))):
+        keys = list(dict.fromkeys([*self.by.values(), "metric"]))
+        places = self.rows.select(keys).with_row_index("place").group_by(keys).agg("place")
+        for own in places.sort(*self.by.values(), metrics)["place"]:  # One group at a time is copied.
+            rows = self.rows[own].sort(pl.col("unit").hash(), "trial_id", "x", "y")
             levels = {name: rows[column][0] for name, column in self.by.items()}
             yield self.notes(rows) | levels, rows
 

@@ -14,7 +14,7 @@ from logitbook.analysis.observations import Observations, Summary
 from logitbook.analysis.served import SCORE, Serving
 from logitbook.store.errors import InputError, unknown
 from logitbook.store.factors import literal, typed_factor
-from logitbook.store.keys import KEY_BYTES
+from logitbook.store.keys import KEY_BYTES, digest
 from logitbook.store.records import GIVEN
 
 
@@ -92,28 +92,24 @@ class Sample:
         self.keys = ["model", "trial_id", "dataset", "item", *self.columns.values()]
         self._levels = levels
         self._metrics = metrics
+        trials = _trials(run)
         # A sweep may shorten a trial for one model and not for another. Then they do not share it. A generation's
         # prompt is worded for each model, and is the same trial. Given texts follow the models' items, where a
         # model has their data set. A choice that is put in words is the same trial too, by its key's first part.
         run.connection.execute(f"""
             CREATE OR REPLACE TEMPORARY TABLE sampled AS
-            WITH complete AS (
-                SELECT model, trial_id,
-                    bit_xor(hash(request_id, if(decoding IS NULL, input[:{KEY_BYTES}], NULL))) AS version,
-                    count(*) AS n_requests, min(factors['dataset']) AS dataset, min(item) AS item,
-                    min(finish_reason) IS NOT DISTINCT FROM '{GIVEN}' AS is_given
-                FROM named_requests ANTI JOIN ({run.serving.unscored_trials}) USING (model, trial_id)
-                WHERE run = {literal(run.name)}
-                GROUP BY model, trial_id HAVING count(result_id) = count(*)
-            ), computed AS (
-                FROM complete WHERE NOT is_given QUALIFY NOT {shared} OR count(*) OVER (PARTITION BY trial_id, version)
-                    = (SELECT count(DISTINCT model) FROM complete WHERE NOT is_given)
-            )
-            FROM computed UNION ALL FROM complete WHERE is_given AND (
+            WITH complete AS NOT MATERIALIZED (FROM {trials} WHERE is_complete AND NOT is_given),
+            of_all AS (
+                SELECT trial_id, version FROM complete GROUP BY ALL
+                HAVING count(*) = (SELECT count(DISTINCT model) FROM complete)
+            ), computed AS NOT MATERIALIZED (FROM complete {"SEMI JOIN of_all USING (trial_id, version)" * shared})
+            FROM computed UNION ALL FROM {trials} WHERE is_complete AND is_given AND (
                 NOT {shared} OR dataset NOT IN (SELECT dataset FROM computed)
                 OR (dataset, item) IN (SELECT (dataset, item) FROM computed)
             )
         """)
+        counts = f"SELECT count(*) = (SELECT count(*) FROM {trials}) FROM sampled"
+        [(self._is_whole,)] = run.connection.execute(counts).fetchall()
 
     def wanted(self, factor: str, levels: Sequence[str], default: Sequence[str] = ()) -> list[str]:
         """Which levels of a choice in the analysis to compute. Unless the question names it, only the first."""
@@ -155,7 +151,8 @@ class Sample:
         )
         return self.run.connection.sql(f"""
             SELECT model, trial_id, factors['dataset'] AS dataset, item, {factors} {columns}
-            FROM {view} SEMI JOIN sampled USING (model, trial_id) WHERE run = {literal(self.run.name)}
+            FROM {view} {"" if self._is_whole else "SEMI JOIN sampled USING (model, trial_id)"}
+            WHERE run = {literal(self.run.name)}
         """).pl()
 
     def options(self, columns: str) -> pl.DataFrame:
@@ -164,9 +161,31 @@ class Sample:
 
     def per_trial(self, rows: pl.DataFrame, *columns: pl.Expr, **named: pl.Expr) -> pl.DataFrame:
         trials = rows.group_by(self.keys).agg(*columns, **named)
-        if trials.select("model", "trial_id").is_duplicated().any():
+        if trials.select(pl.col("trial_id").n_unique().over("model") < pl.len().over("model")).to_series().any():
             raise InputError(f"Run {self.run.name}: an analysis needs factors that are constant within a trial.")
         return trials
+
+
+def _trials(run: Run) -> str:
+    """The name of a table of the run's trials. A connection sees one state of the store, so it is made once."""
+    table, name = f"trials_{digest(run.name)}", literal(run.name)
+    results = f"FROM raw_results SEMI JOIN (FROM named_runs WHERE run = {name}) USING (scorer)"
+    has_given = run.connection.execute(f"{results} WHERE finish_reason = '{GIVEN}' LIMIT 1").fetchall()
+    given = (
+        f"min(finish_reason) IS NOT DISTINCT FROM '{GIVEN}', min(factors['dataset']), min(item)"
+        if has_given
+        else "false, '', ''"
+    )
+    run.connection.execute(f"""
+        CREATE TEMPORARY TABLE IF NOT EXISTS {table}
+            (model, trial_id, version, n_requests, is_complete, is_given, dataset, item) AS
+        SELECT model, trial_id, bit_xor(hash(request_id, if(decoding IS NULL, input[:{KEY_BYTES}], NULL))), count(*),
+            count(result_id) = count(*) AND (model, trial_id) NOT IN (
+                SELECT (model, trial_id) FROM ({run.serving.unscored_trials})
+            ), {given}
+        FROM named_requests WHERE run = {name} GROUP BY model, trial_id
+    """)
+    return table
 
 
 def observed(

@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 
 import polars as pl
 
 from logitbook.analysis.runs import Run
+from logitbook.store.factors import literal
 
 # Sorts trials by a hash, so that examples come from all over a run and are the same in every report.
 SHUFFLED = pl.col("trial_id") * 2654435761 % 2**32
@@ -69,19 +70,22 @@ def examples(
     run: Run, groups: Sequence[Sequence[Trial]], labels: Sequence[str], headings: Sequence[str] = ()
 ) -> list[Example]:
     """One for each group. The factors in `labels` may tell a trial's texts apart, and `headings` name the trial."""
-    models, trials = {model for group in groups for model, _ in group}, {id for group in groups for _, id in group}
-    rows = run.connection.execute(
-        f"""FROM named_requests SELECT model, trial_id, request_id, item, factors, context,
-            if(decoding IS NULL, continuation, text), logprob, if(decoding IS NULL, NULL, finish_reason), chosen
-        WHERE run = $1 AND list_contains($2, model) AND list_contains($3, trial_id)
-            AND result_id IS NOT NULL AND factors['given'] IS DISTINCT FROM 'nothing'
-        QUALIFY row_number() OVER (PARTITION BY trial_id, model ORDER BY request_id) <= {_MOST_TEXTS}
-        ORDER BY request_id""",
-        [run.name, list(models), list(trials)],
-    ).fetchall()
-    tokens, requests = _tokens(run, list(models), sorted({row[2] for row in rows})), defaultdict(list)
-    for model, trial, *request in rows:
-        requests[model, trial].append(request)
+    trials: dict[str, set[int]] = defaultdict(set)
+    for model, trial in chain(*groups):
+        trials[model].add(trial)
+    requests, tokens = defaultdict(list), {}
+    for model, ids in trials.items():
+        rows = run.connection.execute(f"""
+            FROM named_requests SELECT trial_id, request_id, item, factors, context,
+                if(decoding IS NULL, continuation, text), logprob, if(decoding IS NULL, NULL, finish_reason), chosen
+            WHERE {_among(run, model, "trial_id", ids)}
+                AND result_id IS NOT NULL AND factors['given'] IS DISTINCT FROM 'nothing'
+            QUALIFY row_number() OVER (PARTITION BY trial_id ORDER BY request_id) <= {_MOST_TEXTS}
+            ORDER BY request_id
+        """).fetchall()
+        for trial, *request in rows:
+            requests[model, trial].append(request)
+        tokens[model] = _tokens(run, model, [row[1] for row in rows])
 
     found = []
     for group in groups:
@@ -96,7 +100,7 @@ def examples(
                 longest = _REPEATED_CONTEXT if context in seen else _MOST_CONTEXT
                 seen.add(context)
                 context = context if len(context) <= longest else _ELLIPSIS + context[-longest:]
-                own = tokens[model, request]
+                own = tokens[model][request]
                 if ending:  # Its thinking, and what ended it, are no part of the text.
                     own = [token for token in own if token[1] > 0 and token[0] < len(text)]
                     context += "\n" * bool(context and not text[:1].isspace())
@@ -110,19 +114,23 @@ def _label(factor: str, level: str) -> str:
     return {"true": factor, "false": f"not {factor}"}.get(level, level.replace("_", " "))
 
 
-def _tokens(run: Run, models: Sequence[str], requests: list[int]) -> dict[tuple[str, int], list[tuple]]:
-    chosen = f"run = $1 AND list_contains($2, model) AND list_contains($3, request_id) AND position < {_MOST_TOKENS}"
-    rows = run.connection.execute(
-        f"""SELECT model, request_id, char_start, char_end, token, logprob, rank, alternatives
+def _among(run: Run, model: str, column: str, ids: Iterable[int]) -> str:
+    """One model and a spelled-out list, so that DuckDB skips the rest of a large store."""
+    return f"run = {literal(run.name)} AND model = {literal(model)} AND {column} IN {list(map(int, ids))}"
+
+
+def _tokens(run: Run, model: str, requests: list[int]) -> dict[int, list[tuple]]:
+    chosen = f"{_among(run, model, 'request_id', requests)} AND position < {_MOST_TOKENS}"
+    rows = run.connection.execute(f"""
+        SELECT request_id, char_start, char_end, token, logprob, rank, alternatives
         FROM (FROM tokens WHERE {chosen} AND char_end IS NOT NULL) LEFT JOIN (
-            SELECT model, request_id, position, list((coalesce(token, ''), exp(logprob)) ORDER BY rank) AS alternatives
+            SELECT request_id, position, list((coalesce(token, ''), exp(logprob)) ORDER BY rank) AS alternatives
             FROM top_tokens WHERE {chosen} AND rank <= {_ALTERNATIVES} GROUP BY ALL
-        ) USING (model, request_id, position) ORDER BY position""",
-        [run.name, list(models), requests],
-    )
+        ) USING (request_id, position) ORDER BY position
+    """)
     tokens = defaultdict(list)
-    for model, request, *token in rows.fetchall():
-        tokens[model, request].append(tuple(token))
+    for request, *token in rows.fetchall():
+        tokens[request].append(tuple(token))
     return tokens
 
 

@@ -39,8 +39,7 @@ def insert_arrivals(connection: duckdb.DuckDBPyConnection, catalog: str, spooled
     for table, replaced in _define_arrivals(connection, catalog, spooled).items():
         if replaced:
             connection.execute(f"DELETE FROM {catalog}.raw_{table} WHERE {replaced}")
-        order = "ORDER BY result_id, position" if table == "tokens" else ""
-        connection.execute(f"INSERT INTO {catalog}.raw_{table} BY NAME FROM new_{table} {order}")
+        connection.execute(f"INSERT INTO {catalog}.raw_{table} BY NAME FROM new_{table}")
 
 
 def overlay_arrivals(
@@ -72,34 +71,43 @@ def _define_arrivals(
             replaced[table] = None
             continue
 
-        rows = f"spooled_{table}"
+        rows, rivals = f"spooled_{table}", stored
         if table == "results":
             # The small columns are chosen once; the tokens stay in their files and are found again by row number.
             [(last_id,)] = connection.execute(f"SELECT coalesce(max(result_id), 0) FROM {stored}").fetchall()
             numbered = f"SELECT *, {int(last_id)} + row_number() OVER () AS result_id FROM spooled_results"
             connection.execute(f"CREATE TEMPORARY VIEW numbered_results AS {numbered}")
-            rows = "(SELECT * EXCLUDE (tokens) FROM numbered_results)"
+            connection.execute(f"""
+                CREATE TEMPORARY TABLE offered_results AS SELECT * EXCLUDE (tokens) FROM numbered_results;
+                CREATE TEMPORARY TABLE rival_ids AS
+                SELECT result_id FROM {stored} SEMI JOIN offered_results USING ({key})
+            """)
+            rows, rivals = "offered_results", f"(FROM {stored} SEMI JOIN rival_ids USING (result_id))"
         connection.execute(f"""
             CREATE TEMPORARY TABLE new_{table} AS
             SELECT * EXCLUDE (to_beat)
-            FROM {rows} LEFT JOIN (SELECT {key}, {better} AS to_beat FROM {stored}) USING ({key})
+            FROM {rows} LEFT JOIN (SELECT {key}, {better} AS to_beat FROM {rivals}) USING ({key})
             WHERE to_beat IS NULL OR {better} > to_beat
             QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY {better} DESC) = 1
         """)
         replaced[table] = f"({key}) IN (SELECT ({key}) FROM new_{table})"
         if table == "results":
-            replaced[table] = replaced["tokens"] = _define_tokens(connection, stored)
+            replaced[table] = replaced["tokens"] = _define_tokens(connection, rivals)
     return replaced
 
 
-def _define_tokens(connection: duckdb.DuckDBPyConnection, stored_results: str) -> str | None:
+def _define_tokens(connection: duckdb.DuckDBPyConnection, rivals: str) -> str | None:
+    [(are_all_new,)] = connection.execute(
+        "SELECT count(*) = (SELECT count(*) FROM new_results) FROM offered_results"
+    ).fetchall()
+    # Without the join, which is the rule, tokens stream from their files in order and are never all in memory.
+    chosen = "" if are_all_new else "SEMI JOIN new_results USING (result_id) ORDER BY result_id"
     connection.execute(f"""
         CREATE TEMPORARY VIEW new_tokens AS
-        SELECT result_id, unnest(tokens, recursive := true)
-        FROM numbered_results SEMI JOIN new_results USING (result_id);
+        SELECT result_id, unnest(tokens, recursive := true) FROM (FROM numbered_results {chosen});
 
         CREATE TEMPORARY TABLE poorer_results AS
-        SELECT result_id FROM {stored_results} SEMI JOIN new_results USING (scorer, input)
+        SELECT result_id FROM {rivals} SEMI JOIN new_results USING (scorer, input)
     """)
     # Usually there are none, and the stored tokens need not be looked at.
     any_poorer = connection.execute("FROM poorer_results LIMIT 1").fetchall()

@@ -1,7 +1,8 @@
 CREATE OR REPLACE {temporary} VIEW named_requests AS
 SELECT named_runs.run, named_runs.model, named_runs.scorer, raw_requests.*,
-    raw_results.* EXCLUDE (scorer, input)
-FROM named_runs
+    raw_results.* EXCLUDE (scorer, input),
+    (run_number << 44) + request_id AS place -- sorts as run, model and request_id do, in a quarter of the time
+FROM (SELECT *, row_number() OVER (ORDER BY run, model) AS run_number FROM named_runs) AS named_runs
 JOIN raw_requests USING (design)
 LEFT JOIN raw_results ON raw_results.scorer = named_runs.scorer AND raw_results.input = raw_requests.input;
 
@@ -21,7 +22,7 @@ SELECT run, model, item, trial_id, request_id, context, continuation, logprob, n
     merged_join, has_unknown, has_special, messages, factors {factors}
 FROM named_requests
 WHERE result_id IS NOT NULL AND decoding IS NULL AND value IS NULL
-ORDER BY run, model, request_id;
+ORDER BY named_requests.place;
 
 CREATE OR REPLACE {temporary} VIEW generations AS
 SELECT run, model, item, trial_id, request_id, coalesce(asked.sample, 0) AS sample, context AS prompt, text, thinking,

@@ -1,8 +1,12 @@
 """The benchmark's GPU route runs, at a toy size on whatever device there is. Nothing is timed here."""
 
+import large_store
 import random_llama
 import scoring
 from helpers import needs_shared
+
+import logitbook
+from logitbook.store import Store
 
 
 @needs_shared
@@ -14,3 +18,9 @@ def test_a_random_llama_beside_lm_eval(monkeypatch, capsys):
     rows = [[cell.strip() for cell in line.split("|")] for line in capsys.readouterr().out.splitlines() if "|" in line]
     assert [row[1] for row in rows[2:]] == ["pairs", "prompts", "geometric mean"]
     assert all(float(row[rows[0].index("largest difference")]) < 0.1 for row in rows[2:4])
+
+
+def test_the_large_store_is_a_run_that_can_be_analysed():
+    large_store.write(Store(), large_store.Clock(), 40_000, 2, 20)
+    assert logitbook.status().select("missing", "tokens").rows() == [(0, 20_000)] * 2
+    assert logitbook.analyze("pairs", by=[], metric="accuracy")["ci_low"].min() > 0.5
