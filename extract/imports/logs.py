@@ -1,18 +1,30 @@
 """The logs of lm-evaluation-harness and of Inspect."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 from logitbook.extract.imports.scores import Score
-from logitbook.store.errors import InputError, LogitbookError
+from logitbook.store.errors import InputError, LogitbookError, explained
+
+logger = logging.getLogger(__name__)
 
 _HARNESS_FILE = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl")
-_VERDICTS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "no": 0.0}
+_VERDICTS = {
+    "C": 1.0,
+    "P": 0.5,
+    "I": 0.0,
+    "N": 0.0,
+}
+_ANSWERS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+# The harness logs each item's log-probability under the name of what it makes of their mean.
+_TRUE_NAMES = {"perplexity": "logprob"}
 
 
 def is_log(file: Path) -> bool:
@@ -24,20 +36,24 @@ def is_log(file: Path) -> bool:
 
 
 def read_log(file: Path) -> Iterator[Score]:
-    return _of_the_harness(file) if file.suffix == ".jsonl" else _of_inspect(file)
+    if not file.is_file():
+        raise InputError(f"There is no file {file}.")
+    with explained("read", file):
+        yield from _of_the_harness(file) if file.suffix == ".jsonl" else _of_inspect(file)
 
 
 def _of_the_harness(file: Path) -> Iterator[Score]:
     task, date = match.groups() if (match := _HARNESS_FILE.fullmatch(file.name)) else (file.stem, "")
-    where = str(summary := file.with_name(f"results_{date}.json"))
+    summary = min(file.parent.glob(f"*_{date}.json"), default=None) if date else None  # Its name is the user's choice.
+    where = str(summary)
     try:
-        model = json.loads(summary.read_bytes()).get("model_name") if summary.exists() else None
+        model = json.loads(summary.read_bytes()).get("model_name") if summary else None
         with file.open(encoding="utf-8") as lines:
             for number, line in enumerate(lines, 1):
                 where = f"{file}, line {number}"
                 if line.strip():
                     yield from _sample_scores(json.loads(line), model, task, where)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{where} is not as lm-evaluation-harness writes it: {error!r}") from None
 
 
@@ -46,11 +62,18 @@ def _sample_scores(sample: dict[str, Any], model: str | None, task: str, where: 
     suffix = "" if sample.get("filter", "none") == "none" else f",{sample['filter']}"
     for name in sample["metrics"]:
         texts = str(prompt), reply if isinstance(reply, str) else ""
-        yield Score(model, task, str(sample["doc_id"]), where, name + suffix, _number(sample[name]), *texts)
+        yield Score(
+            model,
+            task,
+            str(sample["doc_id"]),
+            where,
+            _TRUE_NAMES.get(name, name) + suffix,
+            _number(sample[name]),
+            *texts,
+        )
 
 
 def _of_inspect(file: Path) -> Iterator[Score]:
-
     if find_spec("inspect_ai") is None:
         raise LogitbookError(f"{file} is a log of Inspect. To read it: pip install inspect-ai")
     from inspect_ai.log import read_eval_log
@@ -59,6 +82,10 @@ def _of_inspect(file: Path) -> Iterator[Score]:
         log = read_eval_log(file, resolve_attachments=True)
     except (ValueError, KeyError, BadZipFile) as error:
         raise InputError(f"{file} is not a log of Inspect: {str(error).partition('\n')[0]}") from None
+    if log.status != "success":
+        logger.warning("%s is of an evaluation that did not finish (%s). Some items may be missing.", file, log.status)
+    if not log.samples:
+        logger.warning("%s has no samples. Inspect leaves them out with --no-log-samples.", file)
     for sample in log.samples or ():
         place = log.eval.model, log.eval.task, str(sample.id), f"{file}, sample {sample.id}"
         prompt = sample.input if isinstance(sample.input, str) else sample.input[-1].text
@@ -73,5 +100,7 @@ def _of_inspect(file: Path) -> Iterator[Score]:
 
 def _number(value: object) -> float | None:
     if isinstance(value, str):
-        return _VERDICTS.get(value, float(value) if re.fullmatch(r"-?\d+(\.\d+)?", value) else None)
+        with suppress(ValueError):
+            return float(value)
+        return _VERDICTS.get(value, _ANSWERS.get(value.lower()))
     return float(value) if isinstance(value, int | float) else None

@@ -107,3 +107,20 @@ def test_a_cut_off_log_names_its_line(cli):
     assert (
         "log.jsonl, line 2 is not as lm-evaluation-harness writes it" in cli("import", "log.jsonl", "--model", "m").err
     )
+
+
+def test_the_harness_perplexity_is_named_for_what_each_item_has():
+    """numpy's booleans are logged as text, and --output_path may name the summary."""
+    sample = {
+        "doc_id": 0,
+        "doc": {},
+        "arguments": {"gen_args_0": {"arg_0": "Hi"}},
+        "filtered_resps": [["-2.5", "True"]],
+    }
+    scores = {"perplexity": -2.5, "acc": "True", "small": "1e-05"}
+    Path("samples_cloze_2026-01-02T03-04-05.6.jsonl").write_text(
+        json.dumps(sample | {"metrics": list(scores)} | scores)
+    )
+    Path("mine_2026-01-02T03-04-05.6.json").write_text('{"model_name": "m"}')
+    rows = logitbook.import_(".").select("model", "measure", "value").rows()
+    assert rows == [("m", "logprob", -2.5), ("m", "acc", 1), ("m", "small", 1e-5)]
