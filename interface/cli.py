@@ -18,7 +18,23 @@ log = logging.getLogger("logitbook")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    log.handlers = [logging.StreamHandler()]
+    log.setLevel(logging.INFO)
+    try:
+        return _run(argv)
+    except BaseException as error:
+        if not _is_interruption(error):
+            raise
+        log.error("Interrupted. Finished work is kept: the same command goes on from there.")
+        return 1
 
+
+def _is_interruption(error: BaseException | None) -> bool:
+    """Some libraries turn Ctrl-C into an error of their own, above all while they are imported."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interruption(error.__context__))
+
+
+def _run(argv: Sequence[str] | None) -> int:
     parser = make_parser()
     arguments = parser.parse_args(argv)
     if arguments.version:
@@ -34,8 +50,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # A locale's own encoding may lack a model's characters.
         sys.stdout.reconfigure(encoding="utf-8")
-    log.handlers = [logging.StreamHandler()]
-    log.setLevel(logging.INFO)
     try:
         _COMMANDS[arguments.command](arguments)
         sys.stdout.flush()
@@ -46,9 +60,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         log.error("error: %s", error)
-        return 1
-    except KeyboardInterrupt:
-        log.error("Interrupted. Finished work is kept: the same command goes on from there.")
         return 1
     return 0
 
@@ -122,11 +133,10 @@ def _report(arguments: Namespace) -> None:
 
 
 def _print_query(query: str, arguments: Namespace, tables: Mapping[str, str]) -> None:
-    from logitbook.reading import answering
+    from logitbook.reading import fetched
 
     # Fetched first, so that a slow reader of our output does not hold the store's lock.
-    with answering(query, None, arguments.store, tables) as answer:
-        columns, rows = answer.columns, answer.fetchall()
+    columns, rows = fetched(query, None, arguments.store, tables, lambda answer: (answer.columns, answer.fetchall()))
     print_table(columns, rows, arguments.format)
 
 

@@ -1,6 +1,6 @@
 """The verbs that join, copy out and shrink stores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -11,23 +11,25 @@ from logitbook.store import DEFAULT_STORE, InputError, Store, exporting, merging
 if TYPE_CHECKING:
     import polars as pl
 
+Address = str | PathLike[str]
 Names = str | Sequence[str]
 
 
-def merge(*sources: str | PathLike[str], store: str | PathLike[str] = DEFAULT_STORE) -> pl.DataFrame:
+def merge(*sources: Address | Iterable[Address], store: Address = DEFAULT_STORE) -> pl.DataFrame:
     """Add other stores' runs and results. Neither their order nor a repeat changes the outcome."""
     import polars as pl
 
-    return pl.DataFrame(merged(sources, store))
+    paths = [path for given in sources for path in ([given] if isinstance(given, str | PathLike) else given)]
+    return pl.DataFrame(merged(paths, store))
 
 
 def export(
-    out: str | PathLike[str] = "export",
+    out: Address = "export",
     *,
     views: Names = (),
     runs: Names = (),
     format: str = "parquet",
-    store: str | PathLike[str] = DEFAULT_STORE,
+    store: Address = DEFAULT_STORE,
 ) -> pl.DataFrame:
     """Write views into the folder `out`, each as a Parquet or CSV file with the view's own columns."""
     import polars as pl
@@ -35,28 +37,26 @@ def export(
     return pl.DataFrame(exported(out, views, runs, format, store))
 
 
-def remove(runs: Names, *, models: Names = (), store: str | PathLike[str] = DEFAULT_STORE) -> pl.DataFrame:
+def remove(runs: Names, *, models: Names = (), store: Address = DEFAULT_STORE) -> pl.DataFrame:
     """Delete runs, or some of their models, for good. Results that another run uses are kept."""
     import polars as pl
 
     return pl.DataFrame(removed(runs, models, store, lambda _: True))
 
 
-def merged(sources: Sequence[str | PathLike[str]], store: str | PathLike[str]) -> list[dict[str, Any]]:
-    for missing in (source for source in sources if not Store(source).path.is_file()):
-        raise InputError(f"There is no store at {missing}.")
-    return [asdict(merging.merge(Store(source), Store(store))) for source in sources]
+def merged(sources: Sequence[Address], store: Address) -> list[dict[str, Any]]:
+    if not sources:
+        raise InputError("Name at least one store to merge.")
+    return list(map(asdict, merging.merge(list(map(Store, sources)), Store(store))))
 
 
-def exported(
-    out: str | PathLike[str], views: Names, runs: Names, kind: str, store: str | PathLike[str]
-) -> list[dict[str, Any]]:
+def exported(out: Address, views: Names, runs: Names, kind: str, store: Address) -> list[dict[str, Any]]:
     with Store(store).read() as connection:
-        return list(exporting.export(connection, Path(out).expanduser(), kind, _listed(views), _listed(runs)))
+        return exporting.export(connection, Path(out).expanduser(), kind, _listed(views), _listed(runs))
 
 
 def removed(
-    runs: Names, models: Names, path: str | PathLike[str], confirm: Callable[[list[dict[str, Any]]], bool]
+    runs: Names, models: Names, path: Address, confirm: Callable[[list[dict[str, Any]]], bool]
 ) -> list[dict[str, Any]]:
     with (store := Store(path)).read(views=()) as connection:
         chosen = removal.chosen_runs(connection, _listed(runs), _listed(models))

@@ -16,7 +16,6 @@ def print_records(records: Sequence[Mapping[str, object]], style: str) -> None:
 
 
 def print_table(columns: list[str], rows: Iterable[Sequence[object]], style: str) -> None:
-
     if style == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(columns)

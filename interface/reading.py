@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -12,11 +13,14 @@ import duckdb
 
 from logitbook.store import DEFAULT_STORE, InputError, LogitbookError, Store
 from logitbook.store.connection import in_memory
+from logitbook.store.errors import explained
 
 if TYPE_CHECKING:
     import polars as pl
 
 log = logging.getLogger(__name__)
+
+_SECONDS_A_WAIT = 0.1  # An endless wait would miss Ctrl-C on Windows, or once polars is imported.
 
 STATUS_QUERY = """
     SELECT run, model, study, n_requests AS requests, n_stored AS stored, n_requests - n_stored AS missing,
@@ -33,22 +37,40 @@ def sql(
     tables: Mapping[str, Any] | None = None,
 ) -> pl.DataFrame:
     """Run a read-only query. `tables` names your own files or frames, to join in it."""
-    with answering(query, parameters, store, tables or {}) as answer:
-        return answer.pl()
+    return fetched(query, parameters, store, tables or {}, lambda answer: answer.pl())
+
+
+def fetched[T](
+    query: str,
+    parameters: Any,
+    store: str | PathLike[str],
+    tables: Mapping[str, Any],
+    fetch: Callable[[duckdb.DuckDBPyRelation], T],
+) -> T:
+    """DuckDB can be deaf to Ctrl-C during a long query, so another thread runs it."""
+    with _connection_for(query, store, tables) as connection, ThreadPoolExecutor(1) as thread:
+        rows = thread.submit(fetch, connection.sql(query, params=parameters))
+        try:
+            while wait([rows], _SECONDS_A_WAIT).not_done:
+                pass
+        finally:
+            while wait([rows], _SECONDS_A_WAIT).not_done:
+                connection.interrupt()
+        return rows.result()
 
 
 @contextmanager
-def answering(
-    query: str, parameters: Any, store: str | PathLike[str], tables: Mapping[str, Any]
-) -> Iterator[duckdb.DuckDBPyRelation]:
-
+def _connection_for(
+    query: str, store: str | PathLike[str], tables: Mapping[str, Any]
+) -> Iterator[duckdb.DuckDBPyConnection]:
     own = {}
     if tables:
         from logitbook.own_tables import own_table
 
         own = {name: own_table(source, re.findall(r"[^\W\d]\w*", query)) for name, source in tables.items()}
     needs_no_store = own and store == DEFAULT_STORE and not Path(store).exists()
-    with in_memory() if needs_no_store else Store(store).read() as connection:
+    opened = in_memory() if needs_no_store else Store(store).read(frugal=False)
+    with explained("query", Path(store)), opened as connection:
         try:
             for name, table in own.items():
                 if connection.execute("FROM duckdb_views() WHERE lower(view_name) = lower(?)", [name]).fetchall():
@@ -56,7 +78,7 @@ def answering(
                 connection.register(name, table)
             _require_reading(connection, query)
             connection.begin()  # Never committed, in case this is the user's own writable database.
-            yield connection.sql(query, params=parameters)
+            yield connection
         except duckdb.PermissionException:
             raise InputError("A query cannot open other files. To join one, add --with NAME=FILE.") from None
         except duckdb.Error as error:

@@ -1,7 +1,11 @@
 """Errors that are shown to the user as a message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
+
+import duckdb
 
 
 class LogitbookError(Exception):
@@ -18,6 +22,27 @@ class InputError(LogitbookError):
 
 class StoreBusyError(LogitbookError):
     """Another process holds the store's lock."""
+
+
+class FileError(LogitbookError, OSError):
+    """The system refused a file: the disk is full, say, or the folder is read-only."""
+
+
+@contextmanager
+def explained(action: str, path: Path, comfort: str = "") -> Iterator[None]:
+    """Turn the system's and DuckDB's errors into ours: Cannot ACTION PATH: CAUSE. COMFORT"""
+    try:
+        yield
+    except LogitbookError:
+        raise
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
+    except (OSError, duckdb.Error) as error:
+        kind = FileError if isinstance(error, OSError | duckdb.IOException) else LogitbookError
+        cause = getattr(error, "strerror", None) or str(error)
+        raise kind(f"Cannot {action} {path}: {cause.rstrip('.')}. {comfort}".strip()) from error
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """The views as Parquet or CSV files, written in batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import duckdb
@@ -14,20 +15,21 @@ from logitbook.store.views import PUBLIC_VIEWS
 
 _WRITERS = {"parquet": pyarrow.parquet.ParquetWriter, "csv": pyarrow.csv.CSVWriter}
 _DERIVED = ("top_tokens", "words", "requests")  # large, and only on request
+_OF_NO_RUN = ("training", "usage")
 _ROWS_A_BATCH = 100_000
+_ROWS_A_BATCH_OF_LOGITS = 256
 
 
 def export(
     connection: duckdb.DuckDBPyConnection, folder: Path, kind: str, views: Sequence[str], runs: Sequence[str]
-) -> Iterator[dict[str, object]]:
-    """With no `views` named, those that have rows."""
+) -> list[dict[str, object]]:
+    """With no `views` named, those that have rows. The files appear together, so a failed export can be repeated."""
     stored = [run for (run,) in connection.execute("SELECT DISTINCT run FROM named_runs").fetchall()]
     for what, names, known in [("format", [kind], _WRITERS), ("view", views, PUBLIC_VIEWS), ("run", runs, stored)]:
         for name in set(names) - set(known):
             raise InputError(unknown(what, name, known))
-    queries = {
-        view: _query(connection, view, kind, runs) for view in views or PUBLIC_VIEWS if views or view not in _DERIVED
-    }
+    usual = [view for view in PUBLIC_VIEWS if view not in _DERIVED and not (runs and view in _OF_NO_RUN)]
+    queries = {view: _query(connection, view, kind, runs) for view in views or usual}
     files = {
         view: folder / f"{view}.{kind}"
         for view, query in queries.items()
@@ -35,13 +37,18 @@ def export(
     }
     for existing in filter(Path.exists, files.values()):
         raise InputError(f"{existing} exists. Delete it, or give another --out.")
-    for view, path in files.items():
-        batches, n_rows = connection.sql(queries[view]).to_arrow_reader(_ROWS_A_BATCH), 0
-        with atomic_write(path) as file, _WRITERS[kind](file, batches.schema) as writer:
-            for batch in batches:
-                writer.write_batch(batch)
-                n_rows += len(batch)
-        yield {"view": view, "rows": n_rows, "file": str(path)}
+    has_logits = connection.execute("FROM raw_results WHERE has_logits LIMIT 1").fetchall()
+    written: list[dict[str, object]] = []
+    with ExitStack() as unfinished:
+        for view, path in files.items():
+            size = _ROWS_A_BATCH_OF_LOGITS if has_logits and view == "tokens" else _ROWS_A_BATCH
+            batches, n_rows = connection.sql(queries[view]).to_arrow_reader(size), 0
+            with _WRITERS[kind](unfinished.enter_context(atomic_write(path)), batches.schema) as writer:
+                for batch in batches:
+                    writer.write_batch(batch)
+                    n_rows += len(batch)
+            written.append({"view": view, "rows": n_rows, "file": str(path)})
+    return written
 
 
 def _query(connection: duckdb.DuckDBPyConnection, view: str, kind: str, runs: Sequence[str]) -> str:
@@ -53,5 +60,7 @@ def _query(connection: duckdb.DuckDBPyConnection, view: str, kind: str, runs: Se
         else identifier(name)
         for name, sql_type in types.items()
     ]
-    chosen = f"WHERE run IN ({', '.join(map(literal, runs))})" if runs and "run" in types else ""
+    chosen = f"WHERE run IN ({', '.join(map(literal, runs))})" if runs else ""
+    if runs and "run" not in types:
+        chosen = f"WHERE model IN (SELECT model FROM named_runs {chosen})" if "model" in types else ""
     return f"SELECT {', '.join(columns)} FROM {view} {chosen}"

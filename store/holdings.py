@@ -46,6 +46,7 @@ def holdings(connection: duckdb.DuckDBPyConnection, run: RunRecord, detail: Deta
         parts=frozenset(column("SELECT DISTINCT part FROM raw_requests WHERE design = ?", run.design)),
         n_requests=n_requests,
         is_complete=n_requests > 0
+        and _knows_scorer(connection, run.scorer)
         and [n_requests] == column(counting, run.scorer, detail.top_k, detail.logits, run.design),
         has_scorer=bool(column("SELECT 1 FROM raw_scorers WHERE scorer = ?", run.scorer)),
         vocabularies=frozenset(column("SELECT DISTINCT vocabulary FROM raw_vocabularies")),
@@ -80,4 +81,12 @@ def served(
     )
     [(top_k, logits)] = connection.execute("SELECT max(top_k), max(has_logits) FROM held WHERE NOT serves").fetchall()
     keys = connection.sql("SELECT input FROM held WHERE serves").to_arrow_table()["input"].combine_chunks()
+    if not _knows_scorer(connection, scorer):  # One result is computed again, and brings the rest with it.
+        keys = keys[1:]
     return keys, Detail(max(detail.top_k, top_k or 0), detail.logits or bool(logits))
+
+
+def _knows_scorer(connection: duckdb.DuckDBPyConnection, scorer: str) -> bool:
+    """Results outlive their scorer's record or its vocabulary if one of those was in a damaged spool file."""
+    spelled = "vocabulary IS NULL OR vocabulary IN (SELECT vocabulary FROM raw_vocabularies)"
+    return bool(connection.execute(f"FROM raw_scorers WHERE scorer = ? AND ({spelled})", [scorer]).fetchall())

@@ -1,6 +1,7 @@
 """Other stores into this one."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import duckdb
@@ -25,9 +26,19 @@ class Merged:
     superseded: str  # runs that lost their name to later data, settings or weights
 
 
-def merge(source: Store, target: Store) -> Merged:
-    if source.path == target.path:
-        raise InputError(f"{source.path} is the store itself. Name the one to merge into with --store.")
+def merge(sources: Sequence[Store], target: Store) -> list[Merged]:
+    """All the sources are opened once before the first is merged."""
+    for source in sources:
+        if source.path == target.path:
+            raise InputError(f"{source.path} is the store itself. Name the one to merge into with --store.")
+        if not source.path.is_file():
+            raise InputError(f"There is no store at {source.path}.")
+        with source.read(views=()):
+            pass
+    return [_merge(source, target) for source in sources]
+
+
+def _merge(source: Store, target: Store) -> Merged:
     with source.read(views=()) as theirs:
         target.create()
         with target.read(copy_if_busy=True, views=()) as ours:
@@ -48,8 +59,8 @@ def merge(source: Store, target: Store) -> Merged:
 
 
 def _compare(theirs: duckdb.DuckDBPyConnection, ours: duckdb.DuckDBPyConnection) -> tuple[int, int, int]:
-    columns = "scorer, input, logprob / n_tokens AS level, value, md5_number(text)::VARCHAR AS text"
-    incoming: pa.Table = theirs.execute(f"SELECT {columns} FROM raw_results").to_arrow_table()
+    columns = "scorer, input, logprob / nullif(n_tokens, 0) AS level, value, md5(text) AS text"
+    incoming: pa.Table = theirs.sql(f"SELECT {columns} FROM raw_results").to_arrow_table()
     ours.register("incoming", incoming)
     [counts] = ours.execute(f"""
         SELECT count(*), count(*) - count(held.input), count(*) FILTER (

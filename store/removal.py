@@ -1,5 +1,6 @@
 """Deleting runs. DuckDB gives no space back for deleted rows, so what stays is copied and the files are swapped."""
 
+import shutil
 from collections.abc import Sequence
 
 import duckdb
@@ -50,5 +51,8 @@ def remove(store: Store, chosen: Sequence[tuple]) -> None:
         smaller.create()
         with Writer(smaller) as writer:
             transfer(connection, writer, "kept")
+        with smaller.alone(PATIENCE_SECONDS):  # All of it is in its one file after this.
+            pass
+        shutil.copymode(store.path, smaller.path)
         connection.close()  # Windows does not replace an open file.
         smaller.path.replace(store.path)

@@ -21,13 +21,15 @@ def format_version(connection: duckdb.DuckDBPyConnection, catalog: str, path: Pa
     try:
         [(version,)] = connection.execute(f"SELECT max(version) FROM {catalog}.raw_format").fetchall()
     except duckdb.CatalogException:
-        raise InputError(f"{path} is a DuckDB file, but not a logitbook store. Choose another --store.") from None
+        version = None
+    if not isinstance(version, int) or version < 1:
+        raise InputError(f"{path} is a DuckDB file, but not a logitbook store. Choose another --store.")
     if version > len(MIGRATIONS):
         raise InputError(
             f"{path} has format version {version}, and this logitbook reads up to version {len(MIGRATIONS)}. "
             "Upgrade logitbook to open it."
         )
-    return int(version)
+    return version
 
 
 def migrate(connection: duckdb.DuckDBPyConnection, version: int) -> None:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from logitbook.store.atomic import UNFINISHED, atomic_write
 from logitbook.store.errors import InputError
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _ABANDONED_AFTER_SECONDS = 3600
+_COMFORT = "Earlier work is kept, and the same command goes on from there."
 
 
 class Spool:
@@ -34,9 +36,15 @@ class Spool:
         """Give a `name` where the content has an address, so that writing it twice leaves one file."""
         import pyarrow as pa
 
-        name = name or f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+        # An address may come from someone else's store, and must not name another folder.
+        name = quote(name, safe="") if name else f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+        if (path := self.folder / f"{table}-{name}.arrow").exists():  # Windows would not replace it under a reader.
+            return
         schema = rows.schema.with_metadata({"format": str(len(MIGRATIONS))})
-        with atomic_write(self.folder / f"{table}-{name}.arrow") as file, pa.ipc.new_file(file, schema) as writer:
+        with (
+            atomic_write(path, _COMFORT) as file,
+            pa.ipc.new_file(file, schema) as writer,
+        ):
             writer.write_table(rows)
 
     def read(self, files: list[Path]) -> dict[str, pyarrow.dataset.Dataset]:
@@ -58,9 +66,10 @@ class Spool:
     def discard(self, files: list[Path]) -> None:
         """Delete folded files, and what killed writers left half-written."""
         for file in files:
-            file.unlink(missing_ok=True)
+            with suppress(FileNotFoundError, PermissionError):  # Open, on Windows. A second fold of it adds nothing.
+                file.unlink()
         for left in list(self.folder.rglob(f"*{UNFINISHED}")):
-            with suppress(FileNotFoundError):
+            with suppress(OSError):
                 if time.time() - left.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                     (shutil.rmtree if left.is_dir() else Path.unlink)(left)
 
@@ -80,7 +89,7 @@ def _is_whole(file: Path) -> bool:
             version = int(pa.ipc.open_file(source).schema.metadata[b"format"])
     except FileNotFoundError:
         return False
-    except pa.ArrowInvalid:
+    except pa.ArrowInvalid, KeyError, TypeError:  # The last two if logitbook did not write it.
         log.warning("%s is damaged and was set aside. Repeat its command to compute that work again.", file)
         with suppress(OSError):
             file.replace(file.with_suffix(".damaged"))

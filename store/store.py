@@ -1,5 +1,6 @@
 """The store as its users see it: read it with its spool, or fold the spool in."""
 
+import logging
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from os import PathLike
@@ -10,16 +11,20 @@ import duckdb
 from logitbook.store.arrivals import insert_arrivals, overlay_arrivals
 from logitbook.store.connection import Opened, connect, is_open_in_this_process
 from logitbook.store.copying import quiet_copy
-from logitbook.store.errors import InputError, LogitbookError, StoreBusyError
+from logitbook.store.errors import InputError, StoreBusyError, explained
 from logitbook.store.schema import MIGRATIONS, format_version, migrate
 from logitbook.store.spool import Spool
 from logitbook.store.views import create_views
+
+log = logging.getLogger(__name__)
 
 DEFAULT_STORE = "logitbook.duckdb"
 PATIENCE_SECONDS = 5.0
 _BYTES_COPIED_A_SECOND = 200e6
 _COPY_ATTEMPTS = 20
 _BYTES_A_FOLD = 128 << 20
+# Moves the log into the file, which can then be renamed. Closing does so too, but says nothing if the disk is full.
+_CHECKPOINT = "CHECKPOINT"
 
 
 class Store:
@@ -35,28 +40,32 @@ class Store:
 
         if self.path.exists():
             return
-        self.spool.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.spool.folder / "creating.lock"), self.spool.scratch() as new:
+        with explained("create", self.path), self.spool.scratch() as new, FileLock(self.spool.folder / "creating.lock"):
             if self.path.exists():
                 return
             empty = new / "empty.duckdb"
             with connect(empty, write=True, patience=0) as (connection, catalog):
                 connection.execute(f"USE {catalog}")
                 migrate(connection, 0)
+                connection.execute(_CHECKPOINT)
+            if (stale := self.path.with_name(f"{self.path.name}.wal")).exists():
+                log.warning("%s belongs to a store that was deleted or moved, and was set aside.", stale)
+                stale.replace(stale.with_suffix(".old-wal"))
             empty.replace(self.path)
 
     @contextmanager
     def read(
-        self, *, copy_if_busy: bool = False, views: Collection[str] | None = None
+        self, *, copy_if_busy: bool = False, views: Collection[str] | None = None, frugal: bool = True
     ) -> Iterator[duckdb.DuckDBPyConnection]:
         """A read-only connection with the public views, or only these, over all that is stored or spooled.
 
         With `copy_if_busy`, a store that another process holds for writing is read from a temporary copy.
+        Unless `frugal`, a query may use as much memory as DuckDB allows by default.
         """
         if not self.path.is_file():
             raise InputError(f"There is no store at {self.path}. Run `logitbook score` first, or give --store.")
-        with _explained("read", self.path), ExitStack() as stack:
-            source, connection, catalog = self._open_readable(stack, copy_if_busy)
+        with explained("read", self.path), ExitStack() as stack:
+            source, connection, catalog = self._open_readable(stack, copy_if_busy, frugal)
             spooled = source.spool.files()  # No fold can delete these while we hold the lock.
             overlay_arrivals(
                 connection, catalog, format_version(connection, catalog, self.path), self.spool.read(spooled)
@@ -76,7 +85,7 @@ class Store:
             raise StoreBusyError(f"{self.path} is held open by a DuckDB connection in this process. Close it first.")
         with self._write(patience) as (connection, catalog):
             self._fold(connection, catalog)
-            yield connection.execute(f"USE {catalog}")
+            yield connection.execute(f"USE {catalog}; {_CHECKPOINT}")
 
     def _fold(self, connection: duckdb.DuckDBPyConnection, catalog: str) -> None:
         waiting = self.spool.files()
@@ -88,6 +97,7 @@ class Store:
                 insert_arrivals(cursor, catalog, spooled)
                 if spooled.keys() & {"runs", "training"}:
                     create_views(cursor, temporary=False)
+                _leave_logits_in_place(cursor)
                 cursor.execute("COMMIT")
             self.spool.discard(files)
 
@@ -105,7 +115,7 @@ class Store:
     @contextmanager
     def _write(self, patience: float) -> Iterator[Opened]:
         with (
-            _explained("write to", self.path, "Finished work stays in the spool."),
+            explained("write to", self.path, "Finished work stays in the spool."),
             self._turn_to_write(patience),
             connect(self.path, write=True, patience=patience) as (connection, catalog),
         ):
@@ -114,31 +124,32 @@ class Store:
                 connection.execute(f"USE {catalog}; BEGIN")
                 migrate(connection, version)
                 create_views(connection, temporary=False)
+                _leave_logits_in_place(connection)
                 connection.execute("COMMIT")
             yield connection, catalog
 
-    def _open_readable(self, stack: ExitStack, copy_if_busy: bool) -> tuple[Store, duckdb.DuckDBPyConnection, str]:
+    def _open_readable(
+        self, stack: ExitStack, copy_if_busy: bool, frugal: bool
+    ) -> tuple[Store, duckdb.DuckDBPyConnection, str]:
         # Wait about as long as a copy would take: the holder may be only another job's fold.
         patience = 1 + self.path.stat().st_size / _BYTES_COPIED_A_SECOND if copy_if_busy else PATIENCE_SECONDS
         for _ in range(_COPY_ATTEMPTS):
             try:
-                return self, *stack.enter_context(connect(self.path, write=False, patience=patience))
+                return self, *stack.enter_context(connect(self.path, write=False, patience=patience, frugal=frugal))
             except StoreBusyError as error:
                 busy = error
             if not copy_if_busy:
                 break
             if copied := stack.enter_context(quiet_copy(self.path, self.spool)):
                 copy = Store(copied)
-                return copy, *stack.enter_context(connect(copy.path, write=False, patience=0))
+                return copy, *stack.enter_context(connect(copy.path, write=False, patience=0, frugal=frugal))
         raise StoreBusyError(f"{busy} Close that connection, or open it with read_only=True.")
 
 
-@contextmanager
-def _explained(action: str, path: Path, comfort: str = "") -> Iterator[None]:
-    try:
-        yield
-    except duckdb.Error as error:
-        raise LogitbookError(f"Cannot {action} {path}: {error}\n{comfort}".strip()) from error
+def _leave_logits_in_place(connection: duckdb.DuckDBPyConnection) -> None:
+    """DuckDB merges small row groups in memory, up to 122,880 rows. With whole vocabularies' logits that is 25 GB."""
+    if connection.execute("FROM raw_results WHERE has_logits LIMIT 1").fetchall():
+        connection.execute("SET max_vacuum_tasks = 0")
 
 
 def _split_by_size(files: list[Path]) -> tuple[list[Path], list[Path]]:

@@ -1,13 +1,14 @@
 """Keeps finished work safe as it comes: spooled within seconds, and folded when there is enough."""
 
 import logging
+import time
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
 
 import pyarrow as pa
 
-from logitbook.store.errors import StoreBusyError
+from logitbook.store.errors import LogitbookError, StoreBusyError
 from logitbook.store.records import RunRecord, ScorerRecord, TrainingRecord
 from logitbook.store.store import Store
 
@@ -16,6 +17,9 @@ log = logging.getLogger(__name__)
 SECONDS_A_SAVE = 1.5  # how long finished work may wait for the spool
 
 _TOKENS_A_FOLD = 200_000
+# Each fold searches the stored results, so where tokens come fast it takes more of them.
+_SECONDS_BETWEEN_FOLDS = 2.0
+_MOST_TOKENS_A_FOLD = 1_000_000
 _BYTES_A_TOKEN = 512  # of requests, that count as much towards a fold
 _EXIT_PATIENCE_SECONDS = 2.0
 
@@ -24,6 +28,7 @@ class Writer:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._unfolded_tokens = 0
+        self._folded_at = time.monotonic()
 
     def add_requests(self, design: str, part: int, requests: pa.Table) -> None:
         parts = requests.append_column("part", pa.repeat(pa.scalar(part, pa.int32()), len(requests)))
@@ -52,10 +57,11 @@ class Writer:
 
     def _fold_if_due(self, tokens: int) -> None:
         self._unfolded_tokens += tokens
-        if self._unfolded_tokens >= _TOKENS_A_FOLD:
-            self._unfolded_tokens = 0
+        is_soon = time.monotonic() - self._folded_at < _SECONDS_BETWEEN_FOLDS
+        if self._unfolded_tokens >= (_MOST_TOKENS_A_FOLD if is_soon else _TOKENS_A_FOLD):
             with suppress(StoreBusyError):
                 self._store.fold()
+            self._unfolded_tokens, self._folded_at = 0, time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -72,6 +78,9 @@ class Writer:
                 busy,
                 self._store.spool.folder,
             )
+        except LogitbookError:
+            if error is None:  # Or the first fault, which is likely the cause, would be hidden.
+                raise
 
 
 def _keyed(rows: pa.Table, column: str, key: str) -> pa.Table:

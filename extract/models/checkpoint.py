@@ -178,7 +178,7 @@ class Checkpoint:
         return counts
 
     @contextmanager
-    def loading(self) -> Iterator[None]:
+    def quiet(self) -> Iterator[None]:
         from transformers.utils import logging
 
         verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -186,6 +186,16 @@ class Checkpoint:
         logging.disable_progress_bar()
         try:
             yield
+        finally:
+            logging.set_verbosity(verbosity)
+            if bars:
+                logging.enable_progress_bar()
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        try:
+            with self.quiet():
+                yield
         except (OSError, ValueError, RuntimeError, ImportError, KeyError) as error:
             if "trust_remote_code" in str(error):
                 raise InputError(
@@ -193,10 +203,6 @@ class Checkpoint:
                 ) from None
             cause = str(error).strip().partition("\n")[0]
             raise LogitbookError(f"Cannot load {self.name}: {cause}") from error
-        finally:
-            logging.set_verbosity(verbosity)
-            if bars:
-                logging.enable_progress_bar()
 
 
 def _read_json(file: Path) -> dict[str, Any]:

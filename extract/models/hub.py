@@ -67,6 +67,9 @@ def locate(name: str, patterns: list[str]) -> Path:
         raise InputError(f"There is no folder or hub model {name!r}.{advice}") from None
     except Exception as error:  # The hub's client lets its HTTP library's errors through, and they vary by release.
         cause = str(error).strip().partition("\n")[0]
+        if isinstance(error, errors.LocalEntryNotFoundError):
+            reason = str(error.__cause__ or cause).strip().partition("\n")[0]
+            cause = f"It is not in the cache, and the hub cannot be reached: {reason}"
         raise LogitbookError(
             f"{name!r} is no folder, and the hub did not deliver it.{suggestion(repository)} {cause}"
         ) from None

@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
+
+from logitbook.store.atomic import replace_durably
+from logitbook.store.errors import LogitbookError
 
 
 @dataclass
@@ -37,10 +40,14 @@ class State:
             numbers[index] = {name: value for name, value in own.items() if not isinstance(value, Tensor)}
         notes = {"progress": json.dumps(asdict(self.progress)), "numbers": json.dumps(numbers)}
         save_file({name: tensor.detach().contiguous() for name, tensor in tensors.items()}, f"{file}.part", notes)
-        Path(f"{file}.part").replace(file)
+        replace_durably(Path(f"{file}.part"), file)
 
     def restore(self, file: Path) -> None:
-        with safe_open(file, "pt") as saved, torch.no_grad():
+        try:
+            opened = safe_open(file, "pt")
+        except SafetensorError as error:
+            raise LogitbookError(f"{file} is damaged: {error}. Delete it to train from the start.") from None
+        with opened as saved, torch.no_grad():
             self.progress = Progress(**json.loads(saved.metadata()["progress"]))
             moments = {int(index): own for index, own in json.loads(saved.metadata()["numbers"]).items()}
             for key in saved.keys():  # noqa: SIM118

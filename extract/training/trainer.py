@@ -2,18 +2,21 @@
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError
 from tqdm.auto import tqdm
 
 from logitbook.extract.models.checkpoint import Checkpoint
 from logitbook.extract.models.model import Snapshot
 from logitbook.extract.training.recipe import ACCOUNT, Recipe, account_of
 from logitbook.store import InputError, LogitbookError, Store
+from logitbook.store.errors import explained
 from logitbook.store.keys import digest
 from logitbook.store.records import TrainingRecord
 from logitbook.store.writer import Writer
@@ -40,18 +43,15 @@ class Training:
 
     def into(self, folder: Path, store: Store, show_progress: bool) -> dict[str, Any]:
         """Returns the account that the folder keeps."""
+        work = folder.resolve().with_name(f"{folder.resolve().name}.unfinished")
         if (account := account_of(folder)).get("key") != self.key:
             if folder.exists() and (folder.is_file() or any(folder.iterdir())):
                 raise InputError(f"{folder} holds something else than this training. Give another --out, or delete it.")
-            objective, work = self.objective(), folder.with_name(f"{folder.name}.unfinished")
+            objective = self.objective()
             store.create()
-            work.mkdir(parents=True, exist_ok=True)
-            try:
-                with FileLock(work / "lock", timeout=0):
-                    account = self._train(objective, work, folder, store, show_progress)
-            except Timeout:
-                raise LogitbookError(f"Another process is training into {folder}.") from None
-            shutil.rmtree(work)
+            with _alone_in(work, folder):
+                account = self._train(objective, work, folder, store, show_progress)
+        shutil.rmtree(work, ignore_errors=True)  # Also what a kill at the very end has left.
         store.create()
         self._record(account["curve"], folder, store)
         return account
@@ -80,16 +80,30 @@ class Training:
             **asdict(progress),
             **self.notes,
         }
-        with source.loading():
+        shutil.rmtree(work / "model", ignore_errors=True)
+        with source.quiet():
             model.save_pretrained(work / "model")
             self.base.vocabulary.tokenizer.save_pretrained(work / "model")
         (work / "model" / ACCOUNT).write_text(json.dumps(account), encoding="utf-8")
         if folder.exists():
-            folder.rmdir()
-        (work / "model").replace(folder)
+            folder.resolve().rmdir()
+        (work / "model").replace(folder.resolve())
         return account
 
     def _record(self, curve: list[Any], folder: Path, store: Store) -> None:
         about = self.key, str(folder), self.base.name, self.study, json.dumps(asdict(self.recipe))
         with Writer(store) as writer:
             writer.add_curve([TrainingRecord(*about, *point) for point in curve])
+
+
+@contextmanager
+def _alone_in(work: Path, folder: Path) -> Iterator[None]:
+    with explained("train into", folder, "The same command goes on from the last checkpoint."):
+        work.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(work / "lock", timeout=0):
+                yield
+        except Timeout:
+            raise LogitbookError(f"Another process is training into {folder}.") from None
+        except SafetensorError as error:  # Its name for a full disk.
+            raise OSError(str(error)) from error

@@ -121,3 +121,30 @@ def test_exports_read_back_as_the_views(model, cli):
         "007",
     )
     assert "exists" in cli("export", "scores").err
+
+
+def test_no_source_is_merged_unless_all_can_be(model):
+    logitbook.score(TEXTS[:2], model, store="a.duckdb")
+    Path("b.duckdb").write_text("no store")
+    with pytest.raises(logitbook.InputError, match=r"b\.duckdb is not a logitbook store"):
+        logitbook.merge(sorted(Path().glob("?.duckdb")))
+    assert not Path("logitbook.duckdb").exists()
+
+
+def test_equal_results_without_tokens_are_no_conflict(model):
+    logitbook.score(TEXTS[:2], model, store="a.duckdb")
+    with duckdb.connect("a.duckdb") as connection:
+        connection.execute("UPDATE raw_results SET logprob = 0, n_tokens = 0")
+    assert logitbook.merge("a.duckdb", "a.duckdb").select("new", "conflicts").rows() == [(2, 0), (0, 0)]
+
+
+def test_a_private_store_stays_private_and_an_export_holds_only_its_run(model, folder):
+    logitbook.score(TEXTS[:2], logitbook.Model(folder, name="unpublished"), name="draft")
+    logitbook.score(TEXTS[:2], model, name="final")
+    logitbook.export(runs="final")
+    assert pl.read_parquet("export/models.parquet")["model"].to_list() == ["tiny"]
+
+    (store := Path("logitbook.duckdb")).chmod(0o600)
+    mode = store.stat().st_mode
+    logitbook.remove("draft")
+    assert store.stat().st_mode == mode
