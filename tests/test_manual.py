@@ -8,7 +8,6 @@ from helpers import ROOT
 from markdown_it import MarkdownIt
 
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md"))]
-NOT_YET_WRITTEN = {"faults.md"}
 
 
 def parsed(page):
@@ -33,7 +32,7 @@ def links(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_anchors_resolve(page):
     for target, anchor in links(page):
-        assert target.exists() or target.name in NOT_YET_WRITTEN
+        assert target.exists(), target
         assert not anchor or anchor in anchors(target), target
 
 
