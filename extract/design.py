@@ -12,7 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitbook.extract.data.formats import ReadOptions
+from logitbook.extract.data.limits import MOST_TEXT_CHARACTERS
+from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.sources import read_tables
 from logitbook.extract.data.table import Table, normal
 from logitbook.extract.settings import Settings
@@ -22,8 +23,6 @@ from logitbook.store.errors import InputError
 from logitbook.store.factors import type_of
 from logitbook.store.keys import digest, input_key
 from logitbook.store.records import REQUESTS
-
-MAX_TEXT_CHARACTERS = 10_000_000
 
 _PLANNED = pa.schema(
     [*REQUESTS, ("dataset", pa.string()), ("where", pa.string()), ("is_cut", pa.bool_()), ("is_unplanned", pa.bool_())]
@@ -164,7 +163,10 @@ def read_options(settings: Settings, usual_columns: Iterable[str]) -> ReadOption
     texts = [text for text in [*chosen, *settings.templates.values()] if isinstance(text, str)]
     named = [name for text in texts for name in slots(text) or [text] if name.strip()]
     expected = set(map(normal, [*usual_columns, *named]))
-    return ReadOptions(expected, settings.encoding, settings.sheet, settings.split, flag="--set {}=")
+    header = [name.strip() for name in settings.header.split(",")] if settings.header else []
+    return ReadOptions(
+        expected, settings.encoding, settings.sheet, settings.split, header, settings.delimiter, flag="--set {}="
+    )
 
 
 def _records(trials: Iterable[Trial], ids_a_trial: int = 0) -> Iterator[dict[str, Any]]:
@@ -173,8 +175,8 @@ def _records(trials: Iterable[Trial], ids_a_trial: int = 0) -> Iterator[dict[str
         if trial.number is not None:
             trial_id, request_id = trial.number, trial.number * ids_a_trial
         for request in trial.requests:
-            if len(request.messages or request.context) + len(request.continuation) > MAX_TEXT_CHARACTERS:
-                raise InputError(f"{trial.where}: a text may have at most {MAX_TEXT_CHARACTERS:,} characters.")
+            if len(request.messages or request.context) + len(request.continuation) > MOST_TEXT_CHARACTERS:
+                raise InputError(f"{trial.where}: a text may have at most {MOST_TEXT_CHARACTERS:,} characters.")
             factors = {name: value for name, value in request.factors.items() if name.lower() != "dataset"}
             key, decoding = (request.decoding.key, request.decoding.stored) if request.decoding else (None, None)
             yield {

@@ -82,6 +82,8 @@ class Settings(Rules):
     seed: int = setting(0, "Seeds the sample that --limit takes")
     encoding: str = setting(AUTO, "Encoding of text files, such as cp1250 (auto: UTF-8, UTF-16 or a Windows code page)")
     sheet: str | None = setting(None, "The sheet of a workbook to read")
+    header: str | None = setting(None, "The columns' names, with commas between, for a file that has no header")
+    delimiter: str | None = setting(None, "What stands between a line's cells (default: found from the header)")
     split: Literal["lines", "paragraphs", "file"] = setting("lines", "What makes one text in a .txt file")
 
     def __post_init__(self) -> None:

@@ -14,7 +14,6 @@ from logitbook.analysis.frames import as_frame, find, observe_table
 from logitbook.analysis.observations import Observations, stack, stack_tables
 from logitbook.analysis.runs import Analysis, run_of_models, runs_named
 from logitbook.analysis.variance import variance_components
-from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.text_file import AUTO
 from logitbook.own_tables import is_file_name, names_in, own_table
 from logitbook.reading import sql
@@ -143,13 +142,10 @@ class _Options:
     def table(self, source: Any, expected: Collection[str]) -> pl.DataFrame:
         if isinstance(source, str) and not is_file_name(source):
             query = f"FROM {source}" if source.strip().isidentifier() else source
-            own = {name: self._own(one, names_in(query), loosely=True) for name, one in (self.tables or {}).items()}
-            return sql(query, store=self.store, tables=own)
-        return as_frame(self._own(source, expected))
-
-    def _own(self, source: Any, expected: Collection[str], loosely: bool = False) -> Any:
-        options = ReadOptions(encoding=self.encoding, sheet=self.sheet, expects_loosely=loosely)
-        return own_table(source, expected, options) if is_file_name(source) else source
+            return sql(query, store=self.store, tables=self.tables, encoding=self.encoding, sheet=self.sheet)
+        if is_file_name(source):
+            source = own_table(source, expected, encoding=self.encoding, sheet=self.sheet)
+        return as_frame(source)
 
     def observe(self, sources: Sequence[Any], question: Question) -> list[tuple[Observations, Analysis | None]]:
         if not sources or (self.data is not None and len(sources) > 1):

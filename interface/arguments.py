@@ -107,6 +107,8 @@ def _add_own_tables(command: ArgumentParser) -> None:
     command.add_argument(
         "--with", dest="tables", action="append", default=[], type=_assignment, metavar="NAME=FILE", help=meaning
     )
+    _option(command, "--encoding", "NAME", "of your own text files (default: found from their bytes)")
+    _option(command, "--sheet", "NAME", "of your own workbooks")
 
 
 def _add_observation_options(command: ArgumentParser, count: int | str) -> None:

@@ -135,8 +135,11 @@ def _report(arguments: Namespace) -> None:
 def _print_query(query: str, arguments: Namespace, tables: Mapping[str, str]) -> None:
     from logitbook.reading import fetched
 
+    reading = {name: value for name, value in vars(arguments).items() if name in ("encoding", "sheet")}
     # Fetched first, so that a slow reader of our output does not hold the store's lock.
-    columns, rows = fetched(query, None, arguments.store, tables, lambda answer: (answer.columns, answer.fetchall()))
+    columns, rows = fetched(
+        query, None, arguments.store, tables, lambda answer: (answer.columns, answer.fetchall()), **reading
+    )
     print_table(columns, rows, arguments.format)
 
 

@@ -8,7 +8,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from logitbook.extract.data.formats import ReadOptions
+from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.sources import dataset_name, read_tables
 from logitbook.extract.design import make_design
 from logitbook.extract.imports.measures import MEASURES, read_measures, store_measures
@@ -32,6 +32,7 @@ from logitbook.extract.writing.tasks import Source, WritingStudy
 from logitbook.models import MODEL_OPTIONS as MODEL_OPTIONS
 from logitbook.models import ModelOptions
 from logitbook.store import DEFAULT_STORE, InputError, Store
+from logitbook.store.errors import unknown
 from logitbook.store.holdings import recorded_run
 
 MOST_SHARDS = 100_000
@@ -182,7 +183,7 @@ class Extraction:
             info = _read_model_info(self.model_info)
             for model in models:
                 if model.name not in info:
-                    raise InputError(f"The table of model information has no row for {model.name!r}.")
+                    raise InputError(f"In the table of model information: {unknown('row for', model.name, info)}")
                 model.info |= info[model.name]
         return models
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,12 @@ from logitbook.extract.data.parquet import open_parquet
 from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.sources import read_tables
 from logitbook.extract.data.table import normal
+from logitbook.extract.data.text_file import AUTO
 from logitbook.store.errors import InputError
 from logitbook.store.factors import type_of
 from logitbook.store.numerals import has_separators, read_numbers
 
 _ARROW_TYPES = {"BOOLEAN": pa.bool_(), "BIGINT": pa.int64(), "DOUBLE": pa.float64()}
-FOR_A_QUERY = ReadOptions(expects_loosely=True)
 
 
 def is_file_name(source: Any) -> bool:
@@ -32,10 +31,18 @@ def names_in(text: str) -> list[str]:
     return re.findall(r"[^\W\d]\w*", text) + re.findall(r'[`"]([^`"]+)[`"]', text)
 
 
-def own_table(source: Any, expected: Collection[str] = (), options: ReadOptions = FOR_A_QUERY) -> pa.Table:
+def own_table(
+    source: Any,
+    expected: Collection[str] = (),
+    *,
+    loosely: bool = False,
+    encoding: str = AUTO,
+    sheet: str | None = None,
+) -> pa.Table:
     """Frames and Parquet keep their types. Other columns get theirs by the same rule as factors.
 
-    `expected` names some of the columns, which tells a file's header from a title above it.
+    `expected` names some of the columns, which tells a file's header from a title above it. `loosely`, it has
+    other words too.
     """
     if hasattr(source, "columns"):
         try:
@@ -45,7 +52,8 @@ def own_table(source: Any, expected: Collection[str] = (), options: ReadOptions 
     if is_file_name(source) and Path(source).suffix.lower() == ".parquet" and Path(source).is_file():
         with open_parquet(Path(source)) as file:
             return file.read()
-    tables = read_tables(source, replace(options, expected=set(map(normal, expected))))
+    options = ReadOptions(set(map(normal, expected)), encoding, sheet, expects_loosely=loosely, flag="--{} ")
+    tables = read_tables(source, options)
     for table in tables:
         table.require_one_decimal_mark()
     cells = pa.concat_tables([table.cells for table in tables], promote_options="default")

@@ -1,7 +1,6 @@
 """The verbs that need only the store."""
 
 import logging
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -35,9 +34,11 @@ def sql(
     *,
     store: str | PathLike[str] = DEFAULT_STORE,
     tables: Mapping[str, Any] | None = None,
+    encoding: str = "auto",
+    sheet: str | None = None,
 ) -> pl.DataFrame:
-    """Run a read-only query. `tables` names your own files or frames, to join in it."""
-    return fetched(query, parameters, store, tables or {}, lambda answer: answer.pl())
+    """Run a read-only query. `tables` names your own files or frames to join, read by `encoding` and `sheet`."""
+    return fetched(query, parameters, store, tables or {}, lambda answer: answer.pl(), encoding=encoding, sheet=sheet)
 
 
 def fetched[T](
@@ -46,9 +47,10 @@ def fetched[T](
     store: str | PathLike[str],
     tables: Mapping[str, Any],
     fetch: Callable[[duckdb.DuckDBPyRelation], T],
+    **reading: Any,
 ) -> T:
     """DuckDB can be deaf to Ctrl-C during a long query, so another thread runs it."""
-    with _connection_for(query, store, tables) as connection, ThreadPoolExecutor(1) as thread:
+    with _connection_for(query, store, tables, reading) as connection, ThreadPoolExecutor(1) as thread:
         rows = thread.submit(fetch, connection.sql(query, params=parameters))
         try:
             while wait([rows], _SECONDS_A_WAIT).not_done:
@@ -61,13 +63,13 @@ def fetched[T](
 
 @contextmanager
 def _connection_for(
-    query: str, store: str | PathLike[str], tables: Mapping[str, Any]
+    query: str, store: str | PathLike[str], tables: Mapping[str, Any], reading: Mapping[str, Any]
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     own = {}
     if tables:
-        from logitbook.own_tables import own_table
+        from logitbook.own_tables import names_in, own_table
 
-        own = {name: own_table(source, re.findall(r"[^\W\d]\w*", query)) for name, source in tables.items()}
+        own = {name: own_table(source, names_in(query), loosely=True, **reading) for name, source in tables.items()}
     needs_no_store = own and store == DEFAULT_STORE and not Path(store).exists()
     opened = in_memory() if needs_no_store else Store(store).read(frugal=False)
     with explained("query", Path(store)), opened as connection:

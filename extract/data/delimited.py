@@ -4,6 +4,7 @@ Python's reader finds the header. Arrow's reads the rest, unless a row is irregu
 """
 
 import csv
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -25,6 +26,8 @@ _LINE_END = r"\r\n|\r|\n"
 
 def read_delimited(file: TextFile, options: ReadOptions) -> Iterator[Part]:
     csv.field_size_limit(MOST_FILE_BYTES)
+    if options.delimiter and not re.fullmatch(r"[\t -!#-~]", options.delimiter):
+        raise InputError(f"{file.path}: the delimiter should be one plain character, not {options.delimiter!r}.")
     text = _Delimited(file, options.delimiter or _separator(file, options))
     if text.separator == "\t":
         text = replace(text, quoted=text.uses_quoting(options))

@@ -100,7 +100,10 @@ def _fields(text: str, options: ReadOptions, path: Path, line: int) -> dict[str,
     n_before = next((index for index, name in enumerate(names) if normal(name) == "text"), len(names) - 1)
     *before, rest = text.split(separator, n_before)
     if len(cells := [*before, *rest.rsplit(separator, len(names) - n_before - 1)]) < len(names):
-        raise InputError(f"{path}, line {line}: {', '.join(names)} should stand here, with {separator!r} between.")
+        raise InputError(
+            f"{path}, line {line}: {', '.join(names)} should have {separator!r} between them. "
+            "If something else stands there, name it, as in --set delimiter=@."
+        )
     return dict(zip(names, cells, strict=True))
 
 

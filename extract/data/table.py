@@ -65,7 +65,10 @@ class Table:
         if close := self.nearest(*re.findall(r"'([^']+)'", wanted)):
             return InputError(f"{problem} Did you mean {close!r}? Then use --set {setting}={quote(close)}.")
         shown = ", ".join(column[:60] for column in self.columns[:50])
-        return InputError(f"{problem} Its columns are: {shown}. Name the right one with --set {setting}=COLUMN.")
+        advice = f"Name the right one with --set {setting}=COLUMN."
+        if self.source.lower().endswith((".csv", ".tsv", ".txt", ".xlsx")):
+            advice += " If it has no header, name them all, as in --set header=text,label."
+        return InputError(f"{problem} Its columns are: {shown}. {advice}")
 
     def nearest(self, *names: str, cutoff: float = 0.75) -> str | None:
         """A column whose name is a slip away from one of these."""

@@ -8,7 +8,7 @@ from itertools import product
 from random import Random
 
 from logitbook.extract.data.table import normal
-from logitbook.extract.design import lowest_hashes
+from logitbook.extract.design import lowest_hashes, provenance
 from logitbook.extract.icl.labels import MOST_CLASSES
 from logitbook.extract.icl.prompts import CONTENT_FREE, Prompter
 from logitbook.extract.icl.settings import InContextSettings
@@ -44,7 +44,8 @@ _RESERVED = {
         "n_datasets",
     ),
 }
-_NOT_PART_OF_THE_TRIALS = {"alternatives", "logits", "train", "datasets", "encoding", "sheet", *get_annotations(Rules)}
+_OF_READING = ("encoding", "sheet", "header", "delimiter")
+_NOT_PART_OF_THE_TRIALS = {"alternatives", "logits", "train", "datasets", *_OF_READING, *get_annotations(Rules)}
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ def make_sweep(
         n_requests=n_requests,
         most_requests_a_trial=len(CONTENT_FREE) * MOST_CLASSES,
         factor_types=_factor_types(grids),
-        data=[{"dataset": task.name, "source": t.source, "sha256": t.sha256} for task in tasks for t in task.tables],
+        data=provenance(replace(table, name=task.name) for task in tasks for table in task.tables),
         notes=notes | {"classes": {task.name: task.classes for task in tasks}},
         trials=trials,
     )

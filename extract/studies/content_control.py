@@ -153,7 +153,7 @@ def _judging(task: str, classes: list[str], shown: list[_Example], settings: Con
 
 
 def _shipped(task: str, settings: ContentSettings) -> Table:
-    plain = replace(settings, dataset=None, encoding="utf-8")
+    plain = replace(settings, dataset=None, encoding="utf-8", header=None, delimiter=None)
     return read(_SHIPPED / {"topic": "topics.csv", "sentiment": "reviews.csv"}[task], plain, _COLUMNS)[0]
 
 
