@@ -65,7 +65,8 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def _extraction(arguments: Namespace) -> Extraction:
-    from logitbook.extraction import MODEL_OPTIONS, Extraction
+    from logitbook.extraction import Extraction
+    from logitbook.models import MODEL_OPTIONS
 
     given = vars(arguments)
 

@@ -29,7 +29,6 @@ from logitbook.extract.writing.plan import Plan
 from logitbook.extract.writing.procedure import Procedure
 from logitbook.extract.writing.settings import STEP_SETTINGS
 from logitbook.extract.writing.tasks import Source, WritingStudy
-from logitbook.models import MODEL_OPTIONS as MODEL_OPTIONS
 from logitbook.models import ModelOptions
 from logitbook.store import DEFAULT_STORE, InputError, Store
 from logitbook.store.errors import unknown
