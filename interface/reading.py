@@ -71,7 +71,7 @@ def _connection_for(
 
         own = {name: own_table(source, names_in(query), loosely=True, **reading) for name, source in tables.items()}
     needs_no_store = own and store == DEFAULT_STORE and not Path(store).exists()
-    opened = in_memory() if needs_no_store else Store(store).read(frugal=False)
+    opened = in_memory() if needs_no_store else Store(store).read()
     with explained("query", Path(store)), opened as connection:
         try:
             for name, table in own.items():

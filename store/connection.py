@@ -20,18 +20,16 @@ _NO_EXTENSIONS = {"autoload_known_extensions": "false", "autoinstall_known_exten
 # A store's own views, macros and triggers could otherwise read and write other files.
 _SEAL = """
     SET enable_progress_bar = false; SET python_enable_replacements = false;
-    SET enable_external_access = false; SET allowed_configs = ['max_vacuum_tasks']; SET lock_configuration = true
+    SET enable_external_access = false; SET allowed_configs = ['max_vacuum_tasks'];
+    SET lock_configuration = true
 """
 _LOCKED = re.compile("Could not set lock|being used by another process")  # The second is how Windows says it.
-# Unless told, DuckDB keeps all that it has read, up to 80% of the machine's memory. Past this it uses temporary files.
-_BYTES_OF_MEMORY = 1 << 30
-_BYTES_A_THREAD = 128 << 20
 
 Opened = tuple[duckdb.DuckDBPyConnection, str]
 
 
 @contextmanager
-def connect(path: Path, *, write: bool, patience: float, frugal: bool = True) -> Iterator[Opened]:
+def connect(path: Path, *, write: bool, patience: float) -> Iterator[Opened]:
     """Yield a connection and the store's catalog name on it, waiting up to `patience` seconds for the lock."""
     with _ONE_AT_A_TIME, ExitStack() as stack:
         if is_open_in_this_process(path):
@@ -41,9 +39,6 @@ def connect(path: Path, *, write: bool, patience: float, frugal: bool = True) ->
             return
         spill = stack.enter_context(tempfile.TemporaryDirectory(prefix="logitbook-"))
         connection = stack.enter_context(closing(duckdb.connect(config={**_NO_EXTENSIONS, "temp_directory": spill})))
-        if frugal:
-            [(threads,)] = connection.execute("SELECT current_setting('threads')").fetchall()
-            connection.execute(f"SET memory_limit = '{_BYTES_OF_MEMORY + threads * _BYTES_A_THREAD} bytes'")
         _attach(connection, path, write, patience)
         connection.execute(_SEAL)
         yield connection, "book.main"

@@ -11,6 +11,7 @@ import pyarrow.parquet
 from logitbook.store.atomic import atomic_write
 from logitbook.store.errors import InputError, unknown
 from logitbook.store.factors import identifier, literal
+from logitbook.store.store import has_logits
 from logitbook.store.views import PUBLIC_VIEWS
 
 _WRITERS = {"parquet": pyarrow.parquet.ParquetWriter, "csv": pyarrow.csv.CSVWriter}
@@ -37,11 +38,10 @@ def export(
     }
     for existing in filter(Path.exists, files.values()):
         raise InputError(f"{existing} exists. Delete it, or give another --out.")
-    has_logits = connection.execute("FROM raw_results WHERE has_logits LIMIT 1").fetchall()
     written: list[dict[str, object]] = []
     with ExitStack() as unfinished:
         for view, path in files.items():
-            size = _ROWS_A_BATCH_OF_LOGITS if has_logits and view == "tokens" else _ROWS_A_BATCH
+            size = _ROWS_A_BATCH_OF_LOGITS if view == "tokens" and has_logits(connection) else _ROWS_A_BATCH
             batches, n_rows = connection.sql(queries[view]).to_arrow_reader(size), 0
             with _WRITERS[kind](unfinished.enter_context(atomic_write(path)), batches.schema) as writer:
                 for batch in batches:

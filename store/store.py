@@ -55,17 +55,16 @@ class Store:
 
     @contextmanager
     def read(
-        self, *, copy_if_busy: bool = False, views: Collection[str] | None = None, frugal: bool = True
+        self, *, copy_if_busy: bool = False, views: Collection[str] | None = None
     ) -> Iterator[duckdb.DuckDBPyConnection]:
         """A read-only connection with the public views, or only these, over all that is stored or spooled.
 
         With `copy_if_busy`, a store that another process holds for writing is read from a temporary copy.
-        Unless `frugal`, a query may use as much memory as DuckDB allows by default.
         """
         if not self.path.is_file():
             raise InputError(f"There is no store at {self.path}. Run `logitbook score` first, or give --store.")
         with explained("read", self.path), ExitStack() as stack:
-            source, connection, catalog = self._open_readable(stack, copy_if_busy, frugal)
+            source, connection, catalog = self._open_readable(stack, copy_if_busy)
             spooled = source.spool.files()  # No fold can delete these while we hold the lock.
             overlay_arrivals(
                 connection, catalog, format_version(connection, catalog, self.path), self.spool.read(spooled)
@@ -128,27 +127,29 @@ class Store:
                 connection.execute("COMMIT")
             yield connection, catalog
 
-    def _open_readable(
-        self, stack: ExitStack, copy_if_busy: bool, frugal: bool
-    ) -> tuple[Store, duckdb.DuckDBPyConnection, str]:
+    def _open_readable(self, stack: ExitStack, copy_if_busy: bool) -> tuple[Store, duckdb.DuckDBPyConnection, str]:
         # Wait about as long as a copy would take: the holder may be only another job's fold.
         patience = 1 + self.path.stat().st_size / _BYTES_COPIED_A_SECOND if copy_if_busy else PATIENCE_SECONDS
         for _ in range(_COPY_ATTEMPTS):
             try:
-                return self, *stack.enter_context(connect(self.path, write=False, patience=patience, frugal=frugal))
+                return self, *stack.enter_context(connect(self.path, write=False, patience=patience))
             except StoreBusyError as error:
                 busy = error
             if not copy_if_busy:
                 break
             if copied := stack.enter_context(quiet_copy(self.path, self.spool)):
                 copy = Store(copied)
-                return copy, *stack.enter_context(connect(copy.path, write=False, patience=0, frugal=frugal))
+                return copy, *stack.enter_context(connect(copy.path, write=False, patience=0))
         raise StoreBusyError(f"{busy} Close that connection, or open it with read_only=True.")
+
+
+def has_logits(connection: duckdb.DuckDBPyConnection) -> bool:
+    return bool(connection.execute("SELECT 1 FROM raw_results WHERE has_logits LIMIT 1").fetchall())
 
 
 def _leave_logits_in_place(connection: duckdb.DuckDBPyConnection) -> None:
     """DuckDB merges small row groups in memory, up to 122,880 rows. With whole vocabularies' logits that is 25 GB."""
-    if connection.execute("FROM raw_results WHERE has_logits LIMIT 1").fetchall():
+    if has_logits(connection):
         connection.execute("SET max_vacuum_tasks = 0")
 
 
