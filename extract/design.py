@@ -204,11 +204,16 @@ def lowest_hashes(items: list[str], limit: int | None, seed: int) -> set[str]:
     return set(items if limit is None else heapq.nsmallest(limit, set(items), key=lambda item: digest(seed, item)))
 
 
+def sampled(items: Iterable[tuple[str, str]], limit: int | None, seed: int) -> set[tuple[str, str]]:
+    """Of pairs of a data set and an item. Each data set has its own sample."""
+    by_dataset = defaultdict(list)
+    for dataset, item in items:
+        by_dataset[dataset].append(item)
+    return {(dataset, item) for dataset, own in by_dataset.items() for item in lowest_hashes(own, limit, seed)}
+
+
 def _sample(requests: pa.Table, limit: int, seed: int) -> pa.Table:
     labels = pc.binary_join_element_wise(requests["dataset"], requests["item"], "\0")
-    by_dataset = defaultdict(list)
-    for label in labels.unique().to_pylist():
-        dataset, _, item = label.partition("\0")
-        by_dataset[dataset].append(item)
-    kept = [f"{name}\0{item}" for name, items in by_dataset.items() for item in lowest_hashes(items, limit, seed)]
+    items = (label.partition("\0")[::2] for label in labels.unique().to_pylist())
+    kept = list(map("\0".join, sampled(items, limit, seed)))
     return requests.filter(pc.is_in(labels, pa.array(kept)))

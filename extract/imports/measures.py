@@ -12,7 +12,7 @@ from typing import Any
 
 from logitbook.extract.data.sources import read_tables
 from logitbook.extract.data.table import Table
-from logitbook.extract.design import design_of, lowest_hashes, read_options
+from logitbook.extract.design import design_of, read_options, sampled
 from logitbook.extract.engine.encoding import Text
 from logitbook.extract.imports.logs import is_log, read_log
 from logitbook.extract.imports.scores import Score
@@ -79,14 +79,11 @@ def read_measures(data: Any, model: str | None, asked: Mapping[str, Any]) -> Mea
 
 def store_measures(found: Measures, place: Place, limit: int | None) -> Iterator[Outcome]:
     for model, scores in found.by_model.items():
-        items = defaultdict(list)
-        for score in scores:
-            items[score.dataset].append(score.item)
-        kept = {dataset: lowest_hashes(own, limit, found.settings.seed) for dataset, own in items.items()}
+        kept = sampled(((score.dataset, score.item) for score in scores), limit, found.settings.seed)
         trials = (
             Trial(score.dataset, score.item, [_request(score)], score.where, number)
             for number, score in enumerate(scores)
-            if score.item in kept[score.dataset]
+            if (score.dataset, score.item) in kept
         )
         design = design_of(trials, MEASURES, found.settings, family=IMPORTED)
         yield measure(design, Instrument(Label(model), GIVEN, digest(GIVEN, model, design.key), _unpack), place, False)

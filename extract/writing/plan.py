@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from logitbook.extract.data.table import Table
-from logitbook.extract.design import Design, design_of, lowest_hashes, provenance
+from logitbook.extract.design import Design, design_of, provenance, sampled
 from logitbook.extract.generation.decoding import Decoding
 from logitbook.extract.models.kinds import Style
 from logitbook.extract.rows import beside
@@ -100,11 +100,8 @@ class Plan:
 
 def _sample(tasks: list[Task], limit: int | None, seed: int) -> list[int]:
     """Texts that nobody is asked for, such as a judge's labelled examples, are sampled like the rest."""
-    items = defaultdict(list)
-    for task in tasks:
-        items[task.dataset].append(task.item)
-    kept = {dataset: lowest_hashes(own, limit, seed) for dataset, own in items.items()}
-    return [number for number, task in enumerate(tasks) if task.item in kept[task.dataset]]
+    kept = sampled(((task.dataset, task.item) for task in tasks), limit, seed)
+    return [number for number, task in enumerate(tasks) if (task.dataset, task.item) in kept]
 
 
 def _repeats(tasks: list[Task]) -> list[int]:
