@@ -5,14 +5,17 @@ from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 from logitbook.extract.data.limits import MOST_STUDY_FILE_BYTES, require_within
 from logitbook.extract.data.text_file import TextFile
 from logitbook.extract.studies import STUDIES, AnyStudy
+from logitbook.extract.writing.settings import NONE, STEP_SETTINGS
 from logitbook.store.errors import InputError, unknown
 
 _OWN_KEYS = {"name", "data"}
+_PATHS = ("train", "demonstrations", "models")
+_MODELS = {*STEP_SETTINGS, "reasoner", "rationalizer"} - {"parser"}
 
 
 @dataclass(frozen=True)
@@ -53,12 +56,25 @@ def _of_settings(settings: dict[str, Any], path: Path) -> StudyFile:
     study = _built_in(str(settings.pop("study")))
     name = str(settings.pop("name", path.stem))
     data = settings.pop("data", [])
-    files = [path.parent / Path(str(file)).expanduser() for file in (data if isinstance(data, list) else [data])]
-    if "train" in settings:
-        settings["train"] = path.parent / Path(str(settings["train"])).expanduser()
+    files = [_beside(path, file) for file in (data if isinstance(data, list) else [data])]
+    types = get_type_hints(study.settings)
+    for key, value in settings.items():
+        is_path = key in _PATHS and types.get(key) == str | None  # task-learning's demonstrations are a kind.
+        if is_path or (key in _MODELS and _is_folder_only_beside(path, value)):
+            settings[key] = _beside(path, value)
     known = {one.name for one in fields(study.settings)}
     for key in settings.keys() - known:
         if get_close_matches(key, known | _OWN_KEYS, n=1) in [[own] for own in _OWN_KEYS]:
             raise InputError(unknown("key", key, _OWN_KEYS))
     study.settings.parse(settings)
     return StudyFile(study, name, files or None, settings)
+
+
+def _beside(study_file: Path, name: object) -> Path:
+    return study_file.parent / Path(str(name)).expanduser()
+
+
+def _is_folder_only_beside(study_file: Path, model: object) -> bool:
+    """A model's name is part of a run's identity, so it stays as written wherever it finds the same folder."""
+    folder = _beside(study_file, model)
+    return model != NONE and folder.is_dir() and folder.resolve() != Path(str(model)).expanduser().resolve()
