@@ -41,7 +41,7 @@ class Serving:
         """A query for the models' trials whose scores cannot be compared.
 
         Some score is missing, or the texts differ in a first token that the server did not score. A user who chose
-        to have no start token has accepted the latter.
+        to have no start token has accepted the latter. A spelling does not tell parts of characters apart.
         """
         if not self.is_involved:
             return "SELECT '' AS model, 0 AS trial_id WHERE false"
@@ -49,7 +49,8 @@ class Serving:
             SELECT model, trial_id FROM (FROM {self._replies} AND step = '' AND decoding IS NULL AND text IS NULL)
             LEFT JOIN (FROM raw_tokens WHERE position = 0 AND logit IS NULL) USING (result_id)
             GROUP BY ALL
-            HAVING count(logprob) < count(*) OR count(DISTINCT spelling) FILTER (start_rule != 'never') > 1"""
+            HAVING count(logprob) < count(*) OR count(DISTINCT (spelling, left(continuation, char_end)))
+                FILTER (position = 0 AND start_rule != 'never') > 1"""
 
     @cached_property
     def _choices(self) -> pl.DataFrame:

@@ -46,7 +46,7 @@ def _add_serving_options(command: ArgumentParser) -> None:
         group, "--api", "chat|completions", "the only API that the model has; with chat, it answers choices in text"
     )
     _option(group, "--server", "KIND", "openai, vllm, sglang, llama.cpp or other (default: what the server says)")
-    _option(group, "--api-key-env", "NAME", "the environment variable with the key (default: OPENAI_API_KEY)")
+    _option(group, "--api-key-env", "NAME", "the environment variable with the key (for OpenAI: OPENAI_API_KEY)")
     _option(group, "--start-text", "TEXT", "a start token's spelling, for scored texts that have no context")
     _option(group, "--reply-tokens", "N", "the most tokens for an answer to a choice (default: 32)", type=int)
     _option(group, "--budget", "N", "the most tokens that this command may spend", type=int)

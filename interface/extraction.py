@@ -123,14 +123,16 @@ class Extraction:
         notes: Notes = {}
         tasks = (task for source in sources for task in study.tasks(source, settings, notes))
         plan = Plan(study, settings, [source.table for source in sources], tasks, notes, self.limit)
-        models, rows = self._models(), []
-        self._check(models, settings, [Need(study.name, settings, plan.decoders), *study.needs(settings)])
+        models, further_needs, rows = self._models(write=True), list(study.needs(settings)), []
+        self._check(models, settings, [Need(study.name, settings, plan.decoders), *further_needs])
         for name in {model.name for model in models} & set(plan.writers):
             raise InputError(f"{name!r} names the study's own row. Give the model by another path, such as ./{name}.")
         for address in [*(model.address for model in models), *filter(None, map(notes.get, ["reader", "reasoner"]))]:
             require_unseen(address, [source.table for source in sources if source.train is not source.table])
         chain = self._chain(self._place(file, plan.family, plan.data), study.name)
         procedure = Procedure(plan, chain, study.sequel(sources, settings, chain) if study.sequel else None)
+        if not self.dry_run:
+            procedure.try_out([model.served for model in models if further_needs])
         while models:
             rows.append(asdict((procedure.preview if self.dry_run else procedure.write)(models.pop(0).snapshot())))
         if not self.dry_run:
@@ -171,10 +173,12 @@ class Extraction:
             Store(self.store), name, shard=self.shard or (1, 1), budget=Budget(self.model_options.get("budget"))
         )
 
-    def _models(self) -> list[Model]:
-        models = list(
-            ModelOptions(self.model_options).subjects(self.model if isinstance(self.model, list) else [self.model])
+    def _models(self, *, write: bool = False) -> list[Model]:
+        options, entries = (
+            ModelOptions(self.model_options),
+            self.model if isinstance(self.model, list) else [self.model],
         )
+        models = list((options.of_writers() if write else options).subjects(entries))
         names = [model.name for model in models]
         if not models or len(set(names)) < len(names):
             raise InputError(f"Give at least one model, and each under its own name. These are: {names}.")

@@ -37,6 +37,10 @@ class ModelOptions:
             else:
                 yield Model(*(entry if isinstance(entry, tuple) else [entry]), **self._among(*_LOCAL))
 
+    def of_writers(self) -> ModelOptions:
+        """They answer no choices. So a judge's `reply_tokens` stays out of their keys."""
+        return ModelOptions({**self.given, "reply_tokens": None})
+
     def for_step(self, name: str) -> AnyModel:
         """A step's model has its own precision, so that its verdicts do not change with that of the model judged."""
         if not is_served(name):
@@ -45,9 +49,7 @@ class ModelOptions:
         own = {option.removeprefix("judge_"): value for option, value in self._among(*_JUDGE).items()}
         shared = self._among(*ENDPOINT_OPTIONS)
         if own.get("base_url") not in (None, shared.get("base_url")):
-            shared = self._among(*_OF_ANY_SERVER) | {
-                "api_key_env": "JUDGE_API_KEY"
-            }  # One server never gets another's key.
+            shared = self._among(*_OF_ANY_SERVER)  # One server never gets another's key.
         return Model(name, **shared | own).snapshot()
 
     def refuse_idle(self, subjects: list[Model], settings: Mapping[str, Any]) -> None:

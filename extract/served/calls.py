@@ -55,6 +55,18 @@ class Terms:
         kept = {"logprobs": True, "top_logprobs": self.alternatives} if self.alternatives else {}
         return {"messages": turns, self.dialect.chat_limit: most_tokens, **kept, **prefill}
 
+    def written(self, reply: Reply) -> Sequence[Token]:
+        """A token that may stand for several has no log-probability."""
+        tokens = reply.tokens or ()
+        if not self.dialect.lists_last_parts or len(tokens) == reply.completion_tokens:
+            return tokens
+        return [
+            one
+            if one.spelling.isascii() or (one.spelling, one.logprob) in one.alternatives
+            else Token(one.spelling, None)
+            for one in tokens
+        ]
+
     def token_row(self, position: int, token: Token, span: Span | None) -> Row:
         top = token.alternatives[: self.alternatives]
         own = token.spelling, token.logprob

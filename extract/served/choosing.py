@@ -34,7 +34,7 @@ class Choosing:
             label = self.question.label(option.continuation)
             chosen = None if answer is None else label == answer
             row = result_row(option, reply) | {"text": said, "thinking": reply.thinking or thinking, "chosen": chosen}
-            rows.append(row | (self._observed(label, reply.tokens[0]) if reply.tokens else {}))
+            rows.append(row | (self._observed(label, terms.written(reply)[0]) if reply.tokens else {}))
             reply = replace(reply, prompt_tokens=None, completion_tokens=None)
         return rows
 

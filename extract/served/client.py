@@ -28,12 +28,26 @@ class Client:
         import openai
 
         self._endpoint = endpoint
-        self._key = os.environ.get(endpoint.api_key_env, "").strip()
+        self._key = os.environ.get(endpoint.key_variable or "", "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"The key in {endpoint.api_key_env} has characters that a key cannot have.")
+            raise InputError(f"The key in {endpoint.key_variable} has characters that a key cannot have.")
         self._client = openai.OpenAI(
-            base_url=endpoint.url, api_key=self._key or "none", timeout=endpoint.timeout, max_retries=endpoint.retries
+            base_url=endpoint.url,
+            api_key=self._key or "none",
+            timeout=endpoint.timeout,
+            max_retries=endpoint.retries,
+            default_headers=None if endpoint.is_openais else self._own_headers(),
         )
+
+    def _own_headers(self) -> dict[str, Any]:
+        """The `openai` client would add those that the environment has for OpenAI."""
+        import openai
+
+        custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+        theirs = [
+            name for name in ("OpenAI-Organization", "OpenAI-Project", *custom) if name.lower() != "authorization"
+        ]
+        return dict.fromkeys(theirs, openai.Omit()) | {"Authorization": f"Bearer {self._key or 'none'}"}
 
     def close(self) -> None:
         self._client.close()
@@ -47,9 +61,9 @@ class Client:
             listing: Any = client.get("/models", cast_to=object)
             return {entry["id"]: entry.get("owned_by") for entry in listing["data"]}
         except openai.APIError as error:
-            explained = self._explained(error, "The list of models")
-            if isinstance(explained, UnavailableError) and getattr(error, "status_code", None) != 501:
-                raise explained from None
+            explained, status = self._explained(error, "The list of models"), getattr(error, "status_code", None)
+            if status == 401 or (isinstance(explained, UnavailableError) and status != 501):
+                raise UnavailableError(str(explained)) from None
         except ValueError, LookupError, TypeError:
             pass
         return {}
@@ -73,8 +87,14 @@ class Client:
     def _explained(self, error: Any, where: str) -> LogitbookError:
         url, status = self._endpoint.url, getattr(error, "status_code", None)
         if status in (401, 403):  # Such a reply may quote a part of the key.
-            state = "the key in" if self._key else "a call without a key. Put one in"
-            return InputError(f"{url} refused ({status}) {state} {self._endpoint.api_key_env}.")
+            variable = self._endpoint.key_variable
+            remedy = (
+                f"Put one in {variable}"
+                if variable
+                else "Name its variable with --api-key-env (or --judge-api-key-env)"
+            )
+            state = f"the key in {variable}" if self._key else f"a call without a key. {remedy}"
+            return InputError(f"{url} refused ({status}) {state}.")
         said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body or error.message
         said = (str(said).replace(self._key, "[the key]") if self._key else str(said))[:_LONGEST_MESSAGE]
         if status is None:

@@ -11,6 +11,7 @@ class Dialect:
     name: str
     owners: tuple[str, ...] = ()  # what its list of models says in `owned_by`
     may_echo: bool = True  # the prompt's log-probabilities
+    lists_last_parts: bool = False  # It lists a character of several tokens as one, with the last one's values.
     filters: Fields = field(default_factory=dict)  # those beside top_p, each with the value that turns it off
     neutral: Fields = field(default_factory=dict)  # overrides the server's or the checkpoint's own decoding defaults
     prefill: Fields | None = None  # makes it go on with a last turn of the assistant's
@@ -50,6 +51,7 @@ DIALECTS = {
             "llama.cpp",
             ("llamacpp",),
             may_echo=False,
+            lists_last_parts=True,
             filters={"top_k": 0, "min_p": 0.0, "typical_p": 1.0},
             # Left alone, it would apply the temperature last.
             neutral={"samplers": ["temperature", "top_k", "top_p", "min_p", "typ_p"]},

@@ -54,7 +54,7 @@ class Dispatcher:
 
     def _has_room(self, call: Call) -> bool:
         width = self._width if self._is_proven else 1
-        return self._n_open < width and self._budget.allows(self._reserved + call.most_tokens)
+        return self._n_open < width and self._budget.allows(self._reserved + call.most_tokens, self._n_open + 1)
 
     def _make(self, call: Call) -> None:
         try:
@@ -70,8 +70,7 @@ class Dispatcher:
             if isinstance(outcome, Exception):
                 self._failure = self._failure or outcome
                 continue
-            used = [outcome[0].get(name) for name in ("prompt_tokens", "completion_tokens")]
-            self._budget.spent += call.most_tokens if used[0] is None else used[0] + (used[1] or 0)
+            self._budget.charge(call.most_tokens, outcome[0].get("prompt_tokens"), outcome[0].get("completion_tokens"))
             self._is_proven |= call.most_tokens > 0
             rows += outcome
         if rows:

@@ -1,5 +1,6 @@
 """A generation, by either API."""
 
+import math
 from dataclasses import dataclass, replace
 
 from logitbook.extract.engine.encoding import Text
@@ -51,18 +52,20 @@ class Writing:
         """Stop strings end only the answer. Where the server may have met one before it, it is asked again without."""
         decoding, body = self._decoding, self._body()
         stops = list(decoding.stop[: self.terms.dialect.most_stops])
-        reply = client.ask(self._api, body | ({"stop": stops} if stops else {}), self.text.where)
+        reply = billed = client.ask(self._api, body | ({"stop": stops} if stops else {}), self.text.where)
         thinking, start = self._answer_start(reply)
         is_early = start == len(reply.text) and (decoding.skips_blanks or thinking is not None)
         if stops and is_early and reply.finish_reason == "stop":
-            reply = with_usage_of(reply, client.ask(self._api, body, self.text.where))
+            reply = client.ask(self._api, body, self.text.where)
+            billed = with_usage_of(billed, reply)
             thinking, start = self._answer_start(reply)
-        ends = [at for stop in decoding.stop if (at := reply.text.find(stop, start)) >= 0]
-        answer = reply.text[start : min(ends, default=len(reply.text))]
+        met = [(at, at + len(stop)) for stop in decoding.stop if (at := reply.text.find(stop, start)) >= 0]
+        end, stop_end = min(met, default=(len(reply.text), math.inf))
+        answer = reply.text[start:end]
         return [
-            result_row(self.text, replace(reply, finish_reason="stop") if ends else reply)
+            result_row(self.text, replace(billed, finish_reason="stop") if met else billed)
             | {"text": answer, "thinking": thinking, "n_bytes": len(answer.encode())}
-            | self._tokens(reply, start)
+            | self._tokens(reply, start, stop_end)
         ]
 
     def _answer_start(self, reply: Reply) -> tuple[str | None, int]:
@@ -71,12 +74,19 @@ class Writing:
             start = len(reply.text) - len(reply.text[start:].lstrip())
         return reply.thinking or thinking, start
 
-    def _tokens(self, reply: Reply, start: int) -> Row:
+    def _tokens(self, reply: Reply, start: int, stop_end: float) -> Row:
+        """What the server wrote after a stop string is no part of the generation."""
         if reply.tokens is None:
             return {"n_tokens": reply.completion_tokens}
-        found = [(first - start, last - start) for first, last in spans(reply.text, reply.tokens) or ()]
+        tokens = self.terms.written(reply)
+        found = [(first - start, last - start) for first, last in spans(reply.text, tokens) or () if first < stop_end]
+        if found and stop_end < len(reply.text):
+            tokens = tokens[: len(found)]
         rows = [
             self.terms.token_row(position, token, found[position] if position < len(found) else None)
-            for position, token in enumerate(reply.tokens)
+            for position, token in enumerate(tokens)
         ]
-        return total(reply.tokens) | {"tokens": rows}
+        summed = total(tokens) | {"tokens": rows}
+        if summed["logprob"] is None and len(tokens) == len(reply.tokens):  # The list may lack some.
+            summed["n_tokens"] = reply.completion_tokens
+        return summed

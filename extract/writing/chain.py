@@ -11,6 +11,7 @@ from logitbook.extract.generation.decoding import Decoder, Decoding
 from logitbook.extract.job import Job
 from logitbook.extract.models.model import AnyModel
 from logitbook.extract.recorder import Place, scorer_key
+from logitbook.extract.served.model import ServedModel
 from logitbook.extract.settings import Settings
 from logitbook.extract.training.trainer import Training
 from logitbook.extract.trials import Request, Trial
@@ -92,6 +93,14 @@ class Chain:
         job = Job(design, worker, place)
         job.execute(self.show_progress)
         return job.run.design
+
+    def try_out(self, model: ServedModel) -> None:
+        """Only a call shows a wrong key or name, or a missing echo. It is stored, and so paid for once."""
+        if model.endpoint.api == "chat":
+            plain = WritingSettings(alternatives=0)
+            self.generate("check", model, [Ask("Say yes.")], plain, model.endpoint.reply_tokens)
+        else:
+            self.take("check", model, [Trial("", "0", [Request("Say", " yes")], "The step check", 0)])
 
     def train(self, training: Training, folder: Path) -> AnyModel:
         training.into(folder, self.store, self.show_progress)

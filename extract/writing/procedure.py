@@ -1,6 +1,6 @@
 """A plan carried out: each model writes, the given texts are stored, and then the steps measure all the outputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
@@ -8,6 +8,7 @@ from logitbook.extract.job import Job, Outcome
 from logitbook.extract.models.model import AnyModel
 from logitbook.extract.preview import Preview, preview
 from logitbook.extract.recorder import scorer_key
+from logitbook.extract.served.model import ServedModel
 from logitbook.extract.trials import Trial
 from logitbook.extract.writing.chain import Chain
 from logitbook.extract.writing.instruments import given_texts
@@ -33,6 +34,12 @@ class Procedure:
         key = self._chain_of(snapshot).design
         design = self._plan.design(snapshot.style(), key, lambda question: f"[its answer to: {question}]")
         return preview(Job(design, snapshot, self._chain.place))
+
+    def try_out(self, scorers: Iterable[object]) -> None:
+        """The served models that will score or judge, of the steps' and these, before any text is paid for."""
+        for model in [*scorers, *(step.worker for step in self._steps)]:
+            if isinstance(model, ServedModel):
+                self._chain.try_out(model)
 
     def write(self, snapshot: AnyModel) -> Outcome:
         chain, questions = self._chain_of(snapshot), self._plan.questions

@@ -77,7 +77,7 @@ def test_empty_and_refused_replies_are_stored_and_counted(server, caplog):
     assert "r: openai:tiny refused 3 requests" in caplog.text
 
 
-@pytest.mark.parametrize("gives_usage", [True, False])
+@pytest.mark.parametrize("gives_usage", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_the_budget_is_never_passed(server, gives_usage):
     server.gives_usage = gives_usage
     with pytest.raises(logitbook.LogitbookError, match="budget of 40"):
@@ -86,6 +86,7 @@ def test_the_budget_is_never_passed(server, gives_usage):
     assert (len(score(server, budget=1000)), len(server.calls)) == (12, 12)
 
 
+@pytest.mark.slow
 def test_a_kill_costs_only_the_calls_in_flight_and_torch_is_never_imported(server):
     Path("texts.txt").write_text("\n".join(TEXTS))
     arguments = ["score", "texts.txt", "--model", "openai:tiny", "--base-url", server.url, "--concurrency", 3]
@@ -198,3 +199,64 @@ def test_an_unknown_server_that_ignores_echo_costs_one_call(server, column):
     with pytest.raises(logitbook.InputError, match="does not echo"):
         score(server)
     assert (len(server.calls), column("SELECT count(*) FROM scores")) == (1, [0])
+
+
+@pytest.mark.parametrize("is_its_own", [False, True])
+def test_openais_key_and_headers_go_only_to_their_own_address(server, monkeypatch, is_its_own):
+    for name in ("API_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Gateway-Key: {KEY}")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/" * is_its_own)
+    sent = []
+    server.faults = [lambda handler: (sent.extend(handler.headers.values()), handler.send(401, {}))]
+    with pytest.raises(logitbook.InputError, match="the key in OPENAI_API_KEY" if is_its_own else "--api-key-env"):
+        score(server)
+    assert sum(KEY in value for value in sent) == 4 * is_its_own
+
+
+def test_a_key_in_place_of_its_variable_is_not_shown(server):
+    server.faults = [failing(401)]
+    with pytest.raises(logitbook.InputError, match="environment variable") as caught:
+        score(server, api_key_env="gsk_5ecret")
+    assert "5ecret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("api", "faults", "complaint"), [(None, [], "does not echo"), ("chat", [failing(401)], "refused .401")]
+)
+def test_a_judge_that_cannot_work_is_found_before_the_subject_is_paid_for(server, network, api, faults, complaint):
+    with mock_server(network, "somebody") as judge:
+        judge.echoes, judge.faults = False, list(faults)
+        judged = {"metrics": "judge", "judge": "openai:tiny", "judge_base_url": judge.url, "judge_api": api}
+        with pytest.raises(logitbook.InputError, match=complaint):
+            logitbook.generate(PROMPTS, "openai:tiny", max_new_tokens=1, **judged, **server.options)
+    assert (len(server.calls), len(judge.calls)) == (0, 1)
+
+
+@pytest.mark.slow
+def test_longer_replies_for_a_judge_do_not_make_the_subject_write_again(server, caplog):
+    server.says = lambda prompt: "a"
+    judged = {"metrics": "judge", "judge": "openai:tiny", "judge_api": "chat", "alternatives": 0, "name": "r"}
+    for reply_tokens in (32, 64):
+        logitbook.generate(PROMPTS, "openai:tiny", reply_tokens=reply_tokens, **judged, **server.options)
+    assert sum(call["max_tokens"] == 256 for call in server.calls) == len(PROMPTS)
+    assert "had other data" not in caplog.text
+
+
+def test_texts_sampled_under_a_servers_own_defaults_are_not_reused_once_its_kind_is_given(server):
+    server.owner, server.says = "a proxy", lambda prompt: "a"
+    for kind in (None, "llama.cpp"):
+        logitbook.generate(["Hi"], "openai:tiny", temperature=1, alternatives=0, server=kind, **server.options)
+    assert [call.get("top_k") for call in server.calls] == [None, 0]
+
+
+@pytest.mark.parametrize(
+    ("usage", "n_calls"),
+    [({"prompt_tokens": 0, "completion_tokens": 0}, 5), ({"prompt_tokens": 200, "completion_tokens": 1}, 2)],
+)
+def test_the_budget_holds_where_usage_is_zero_or_a_template_is_long(server, usage, n_calls):
+    reply = {"choices": [{"message": {"content": "a"}}], "usage": usage}
+    server.faults = [lambda handler: handler.send(200, reply)] * 8
+    with pytest.raises(logitbook.LogitbookError, match="budget of 550"):
+        logitbook.generate(list("abcdefgh"), "openai:tiny", max_new_tokens=1, budget=550, **server.options)
+    assert len(server.calls) == n_calls

@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 import pytest
-from helpers import ROOT, T5, encode, save, small_t5, tokenizer
+from helpers import ROOT, T5, encode, plain_logits, save, small_t5, tokenizer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mock_server import mock_server, spelled
@@ -35,7 +35,7 @@ SHARED_COLUMNS = {
     ("owner", "start", "served", "rule"),
     [
         ("vllm", [50256], {}, "always"),
-        ("sglang", [], {}, "never"),
+        pytest.param("sglang", [], {}, "never", marks=pytest.mark.slow),
         ("openai", [], {"start_text": "<|endoftext|>"}, "auto"),
     ],
 )
@@ -90,6 +90,7 @@ def test_spellings_that_do_not_add_up(spellings, expected):
     assert spans("The cats", [Token(spelling, -1) for spelling in spellings]) == expected
 
 
+@pytest.mark.slow
 def test_completions_equal_the_local_engines(server, model, column):
     prompts, options = ["Once upon a time", "Name a fish:"], {"max_new_tokens": 6, "name": "both"}
     local = logitbook.generate(prompts, model, **options)
@@ -136,10 +137,11 @@ def test_what_a_server_leaves_out_is_null(server, caplog, column):
 
 
 def test_pairs_that_differ_in_an_unscored_first_token_are_left_out(server, caplog):
-    pairs = [{"good": "The cat sat.", "bad": "The cat sit."}, {"good": "She runs.", "bad": "They runs."}]
+    texts = [("The cat sat.", "The cat sit."), ("She runs.", "They runs."), ("獭来了", "狗来了"), ("她来了", "水来了")]
+    pairs = [{"good": good, "bad": bad} for good, bad in texts]
     logitbook.extract("minimal-pairs", pairs, model="openai:tiny", name="bare", **server.options)
-    assert logitbook.analyze("bare", metric="accuracy").select("n", "coverage").rows() == [(1, 0.5)]
-    assert "1 trials of openai:tiny are left out" in caplog.text
+    assert logitbook.analyze("bare", metric="accuracy").select("n", "coverage").rows() == [(1, 0.25)]
+    assert "3 trials of openai:tiny are left out" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -201,20 +203,20 @@ def test_a_pairs_order_does_not_give_its_answer_away(server):
 
 
 def test_a_judge_on_another_server_never_gets_the_subjects_key(server, network, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "for-the-subject")
-    monkeypatch.setenv("JUDGE_API_KEY", "for-the-judge")
+    monkeypatch.setenv("LAB_KEY", "for-the-subject")
     server.says = lambda prompt: f"So {prompt}!"
     rows = [{"prompt": word, "label": label} for word, label in [("glad", "happy"), ("low", "sad"), ("odd", "sad")]]
     with mock_server(network, "openai") as judge:
         judge.says = lambda prompt: "Happy" if "glad" in prompt else "sad." if "low" in prompt else "Unsure"
         judged = {"metrics": "judge", "judge": "openai:tiny@1", "judge_base_url": judge.url, "judge_api": "chat"}
-        logitbook.generate(rows, "openai:tiny", name="moods", **judged, **server.options)
-    assert (server.keys, judge.keys) == ({"for-the-subject"}, {"for-the-judge"})
+        logitbook.generate(rows, "openai:tiny", name="moods", api_key_env="LAB_KEY", **judged, **server.options)
+    assert (server.keys, judge.keys) == ({"for-the-subject"}, {"none"})
     assert logitbook.analyze("moods", metric="success").select("estimate", "unparsed").rows() == [
         (pytest.approx(2 / 3), 1)
     ]
 
 
+@pytest.mark.slow
 def test_a_served_judge_of_a_local_model_equals_a_local_judge(server, model, folder):
     rows = [{"prompt": "Be glad", "label": "happy"}, {"prompt": "Be low", "label": "sad"}]
     for name, judge in {"local": folder, "served": "openai:tiny"}.items():
@@ -286,3 +288,26 @@ def test_pinto_with_a_served_rationalizer(server, tmp_path):
     assert logitbook.report().exists()
     logitbook.train("pinto", data, model=reasoner, out="tuned", rationalizer="openai:tiny", **small)
     assert set(logitbook.answer(data, "tuned", **server.options)["rationale"]) == {"It is what it is."}
+
+
+def test_a_second_call_without_stop_strings_adds_nothing_to_a_generations_values(server):
+    server.says = lambda prompt: "<think>Hm.</think> Cod. Or hake, or ling."
+    kept = encode("<think>Hm.</think> Cod.")
+    [row] = logitbook.generate(["a"], "openai:tiny", stop=".", **server.options).rows(named=True)
+    logprobs = plain_logits(server.network, encode("a") + kept).log_softmax(-1)[range(len(kept)), kept]
+    assert (row["n_tokens"], row["logprob"]) == (len(kept), pytest.approx(float(logprobs.sum()), abs=1e-3))
+    rows = logitbook.generate(["b"], "openai:tiny", stop=".", alternatives=0, **server.options)
+    assert rows["n_tokens"].to_list() == [len(encode(server.says("b")))]
+
+
+def test_a_character_that_llama_cpp_lists_by_its_last_part_has_no_log_probability(server, column):
+    """As build 9222 replies. It wrote the otter as three tokens, and the é as one."""
+    listed = [
+        {"token": token, "logprob": -1, "top_logprobs": [{"token": top, "logprob": -1}]}
+        for token, top in [("é", "é"), ("🦦", ""), ("!", "?")]
+    ]
+    choice = {"message": {"content": "é🦦!"}, "logprobs": {"content": listed}, "finish_reason": "length"}
+    server.owner = "llamacpp"
+    server.faults = [lambda handler: handler.send(200, {"choices": [choice], "usage": {"completion_tokens": 5}})]
+    assert logitbook.generate(["a"], "openai:tiny", **server.options).select("logprob", "n_tokens").row(0) == (None, 5)
+    assert column("SELECT logprob FROM tokens ORDER BY position") == [-1, None, -1]
