@@ -1,36 +1,38 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # A strict editable install links each file, so it is repeated when a folder gains one.
 FOLDERS := $(shell find store extract analysis reports interface -type d -not -name __pycache__)
 EDITABLE := --config-settings editable_mode=strict
 
-.PHONY: demo test lint benchmark
+.PHONY: demo setup test lint benchmark
 
 demo: $(VENV)/.linked
 	$(BIN)/logitbook demo
 
-test: $(VENV)/.dev $(VENV)/.linked
+setup: $(VENV)/.dev $(VENV)/.linked
+
+test: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-lint: $(VENV)/.dev $(VENV)/.linked
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: $(VENV)/.dev $(VENV)/.linked
+benchmark: setup
 	$(BIN)/python benchmarks/scoring.py $(ARGS)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet -e . $(EDITABLE)
+	$(BIN)/pip install --quiet --no-compile -e . $(EDITABLE)
 	touch $@ $(VENV)/.linked
 
 $(VENV)/.dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet -e ".[dev]" $(EDITABLE)
+	$(BIN)/pip install --quiet --no-compile -e ".[dev]" $(EDITABLE)
 	touch $@ $(VENV)/.linked
 
 $(VENV)/.linked: $(FOLDERS) | $(VENV)/.installed
-	$(BIN)/pip install --quiet --no-deps -e . $(EDITABLE)
+	$(BIN)/pip install --quiet --no-compile --no-deps -e . $(EDITABLE)
 	touch $@
