@@ -45,7 +45,7 @@ def ours(model, texts):
         store = Path(folder) / "s.duckdb"
         logitbook.extract("surprisal", texts, model=model, store=store, progress=False)
         words = logitbook.sql("SELECT request_id, word, surprisal_bits FROM words", store=store)
-    return words.group_by("request_id", maintain_order=True).sum()["surprisal_bits"].to_numpy()
+    return words.drop("word").group_by("request_id", maintain_order=True).sum()["surprisal_bits"].to_numpy()
 
 
 def compare(name, options):
