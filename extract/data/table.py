@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from difflib import get_close_matches
 from shlex import quote
 
@@ -16,6 +17,7 @@ from logitbook.store.numerals import doubtful_point
 ROWS_A_BATCH = 4096
 
 
+@lru_cache(maxsize=4096)
 def normal(name: str) -> str:
     """A column's name without the differences that people do not mean: case, spaces and hyphens."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())

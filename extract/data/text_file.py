@@ -10,7 +10,6 @@ from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from bs4 import UnicodeDammit
 
 from logitbook.store.errors import InputError
 
@@ -60,4 +59,6 @@ def require_encoding(name: str) -> None:
 
 def _encoding_of(raw: bytes) -> str:
     """A byte-order mark decides, and then the order given. Statistical guesses misread short Western files."""
+    from bs4 import UnicodeDammit
+
     return UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
