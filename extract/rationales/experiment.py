@@ -208,9 +208,11 @@ def _altered(cases: list[Case], method: Method, seed: int) -> dict[str, list[Cas
 
 
 def _decided(cases: Sequence[Case], scores: Sequence[Sequence[float]]) -> list[Case]:
-    """A trial's first requests are those with its own rationales."""
+    """A trial's first requests are those with its own rationales. A server may have refused to score some."""
     return [
-        case.as_decided(int(np.argmax(own[: len(case.rationales)]))) for case, own in zip(cases, scores, strict=True)
+        case.as_decided(int(np.argmax(own)))
+        for case, of_trial in zip(cases, scores, strict=True)
+        if None not in (own := of_trial[: len(case.rationales)])
     ]
 
 

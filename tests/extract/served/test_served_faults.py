@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, command, run_python
-from mock_server import failing, mock_server
+from mock_server import Handler, failing, mock_server
 
 import logitbook
 
@@ -260,3 +260,10 @@ def test_the_budget_holds_where_usage_is_zero_or_a_template_is_long(server, usag
     with pytest.raises(logitbook.LogitbookError, match="budget of 550"):
         logitbook.generate(list("abcdefgh"), "openai:tiny", max_new_tokens=1, budget=550, **server.options)
     assert len(server.calls) == n_calls
+
+
+def test_a_server_that_wants_a_key_for_its_list_is_not_taken_for_an_unknown_kind(server, monkeypatch):
+    monkeypatch.setattr(Handler, "do_GET", failing(401))
+    with pytest.raises(logitbook.LogitbookError, match="without a key"):
+        logitbook.generate(["Hi"], "openai:tiny", top_k=5, **server.options)
+    assert not server.calls

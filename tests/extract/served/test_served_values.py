@@ -1,6 +1,7 @@
 """What is stored of a server's replies, against the local engine on the same weights."""
 
 import re
+import zlib
 
 import polars as pl
 import pytest
@@ -311,3 +312,16 @@ def test_a_character_that_llama_cpp_lists_by_its_last_part_has_no_log_probabilit
     server.faults = [lambda handler: handler.send(200, {"choices": [choice], "usage": {"completion_tokens": 5}})]
     assert logitbook.generate(["a"], "openai:tiny", **server.options).select("logprob", "n_tokens").row(0) == (None, 5)
     assert column("SELECT logprob FROM tokens ORDER BY position") == [-1, None, -1]
+
+
+@pytest.mark.slow
+def test_pinto_simulates_no_answer_that_a_server_refused_to_score(server, tmp_path, column):
+    refusal, reply = {"choices": [{"text": "", "finish_reason": "content_filter"}]}, server.reply
+    server.says = lambda prompt: "It is."
+    server.reply = lambda body: (
+        refusal if body.get("echo") and zlib.crc32(body["prompt"].encode()) % 9 == 0 else reply(body)
+    )
+    asked = {"reasoner": save(small_t5(), tmp_path / "t5", T5), "methods": "prompted", "seeds": 0, "epochs": 1}
+    logitbook.extract("pinto", ROOT / "examples/questions.csv", model="openai:tiny", **asked, **server.options)
+    assert column("SELECT count(*) FROM steps WHERE step ^@ 'choices' AND logprob IS NULL") > [0]
+    assert column("SELECT count(*) FROM steps WHERE step ^@ 'simulation'") > [0]
