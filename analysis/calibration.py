@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from logitbook.analysis.intervals import Estimate, within
+from logitbook.analysis.intervals import Estimate, wilson, wilson_limits, within
 from logitbook.analysis.jackknife import Jackknife, Units, jackknife
 from logitbook.analysis.metrics import MSE, RATE, Metric
 from logitbook.analysis.observations import Observations
@@ -49,6 +49,13 @@ BRIER = Metric(_brier, MSE.interval, ("confidence", "correct"))
 ECE = Metric(_ece, _ece_interval, ("confidence", "correct"))
 
 
+def _bin_interval(share: Jackknife) -> Estimate:
+    """A bin often holds one item. However often that is repeated, it is worth at least one observation."""
+    if share.n_clusters != 1:
+        return wilson(share)
+    return Estimate(share.value, *wilson_limits(share.value, 1), None, share.n, 1, "Wilson, effective n")
+
+
 def reliability(observations: Observations) -> pl.DataFrame:
     """The share that is right in each tenth of confidence, from the rows of the metric `ece`."""
     rows = observations.rows.filter(metric="ece")
@@ -60,4 +67,5 @@ def reliability(observations: Observations) -> pl.DataFrame:
         y=pl.lit(1.0),
     )
     by = observations.by | {"confidence": "confidence"}
-    return replace(observations, rows=binned, by=by, metrics={"accuracy": RATE}).estimates()
+    metrics = {"accuracy": replace(RATE, interval=_bin_interval)}
+    return replace(observations, rows=binned, by=by, metrics=metrics).estimates()

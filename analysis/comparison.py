@@ -1,17 +1,17 @@
-"""Paired comparisons between the levels of a factor: models, runs or conditions."""
+"""Comparisons between the levels of a factor: models, runs or conditions."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import polars as pl
 
 from logitbook.analysis.estimates import Question
-from logitbook.analysis.intervals import ESTIMATE, StudentT, t_interval, wilson, within
-from logitbook.analysis.jackknife import ALPHA, Jackknife, difference
+from logitbook.analysis.intervals import ESTIMATE, Estimate, StudentT, t_interval, wilson, within
+from logitbook.analysis.jackknife import ALPHA, Jackknife, Unpaired, difference
 from logitbook.analysis.observations import Levels, Observations, stack_tables
 from logitbook.analysis.power import items_to_detect
 from logitbook.analysis.testing import ADJUSTMENTS, adjust
@@ -50,6 +50,11 @@ class Comparison:
         if any(size is not None and not size > 0 for size in (self.margin, self.detect)):
             raise InputError("`margin` and `detect` should be above 0.")
 
+    @property
+    def is_of_models(self) -> bool:
+        """Models are compared only on the same items. Conditions may have items of their own."""
+        return self.between.lower() in ("run", "model")
+
     def question(self, asked: Question) -> Question:
         """Each pair is matched on its own items, so a third model's gaps cost it nothing."""
         items = "own" if self.between.lower() == "model" else asked.items
@@ -58,7 +63,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class _Pair:
-    """Two sides' rows of the items that both have."""
+    """Two sides' rows of the items that both have, or all their rows if they are not paired."""
 
     levels: Levels
     names: dict[str, str]
@@ -67,6 +72,7 @@ class _Pair:
     second: pl.DataFrame
     unmatched: tuple[int, int]
     datasets_differ: bool
+    is_paired: bool
 
 
 def compare(observations: Observations, comparison: Comparison) -> pl.DataFrame:
@@ -131,7 +137,7 @@ def _pairs(observations: Observations, comparison: Comparison) -> list[tuple[Obs
     key = "unit"
     if column == "model" and "run" in observations.by:  # A run's models have the same trials, unless one cut some.
         key = "unit" if "run" in redundant or has_given else "version"
-    if key == "unit" and comparison.between.lower() in ("run", "model") and "real_k" in rows:
+    if key == "unit" and comparison.is_of_models and "real_k" in rows:
         key, rows = "shown", rows.with_columns(shown=pl.struct("unit", pl.col("k") - pl.col("real_k")).hash())
 
     # A factor that applies to only one side of a pair is pooled on that side.
@@ -143,11 +149,13 @@ def _pairs(observations: Observations, comparison: Comparison) -> list[tuple[Obs
     found = []
     for one_sided, own in alike.items():
         rest = replace(observations, rows=rows).pooling(*redundant, *one_sided)
-        found.append((rest, [pair for group in rest.groups() for pair in _matched(rest, *group, column, own, key)]))
+        matched = (_matched(rest, *group, column, own, key, comparison.is_of_models) for group in rest.groups())
+        found.append((rest, list(chain(*matched))))
     if not any(pairs for _, pairs in found):
         levels = ", ".join(map(str, observations.levels(comparison.between))) or "none"
+        hint = " To compare conditions, name their factor with --between." * comparison.is_of_models
         raise InputError(
-            f"A comparison needs two levels of {comparison.between!r} with one metric. There are: {levels}."
+            f"A comparison needs two levels of {comparison.between!r} with one metric. There are: {levels}.{hint}"
         )
     return found
 
@@ -172,7 +180,13 @@ def _wanted(observations: Observations, comparison: Comparison) -> list[tuple[An
 
 
 def _matched(
-    rest: Observations, levels: Levels, rows: pl.DataFrame, column: str, wanted: list[tuple[Any, Any]], key: str
+    rest: Observations,
+    levels: Levels,
+    rows: pl.DataFrame,
+    column: str,
+    wanted: list[tuple[Any, Any]],
+    key: str,
+    must_pair: bool,
 ) -> Iterator[_Pair]:
     sides = {level: side for (level,), side in rows.partition_by(column, as_dict=True).items()}
 
@@ -182,10 +196,13 @@ def _matched(
     for a, b in wanted:
         if a in sides and b in sides:
             first, second = _weighted(sides[a], sides[b], key), _weighted(sides[b], sides[a], key)
+            is_paired = must_pair or not first.is_empty()
+            first, second = (first, second) if is_paired else (sides[a], sides[b])
+            left_out = (unmatched(a, b), unmatched(b, a)) if is_paired else (0, 0)
             names = {"a": str(a), "b": str(b), "metric": rows["metric"][0]}
             notes = {name: mean for name, mean in rest.notes(pl.concat([first, second])).items() if name not in rest.by}
             are_apart = set(sides[a]["dataset"].unique()).isdisjoint(sides[b]["dataset"].unique())
-            yield _Pair(levels | notes, names, key, first, second, (unmatched(a, b), unmatched(b, a)), are_apart)
+            yield _Pair(levels | notes, names, key, first, second, left_out, are_apart, is_paired)
 
 
 def _weighted(rows: pl.DataFrame, other: pl.DataFrame, key: str) -> pl.DataFrame:
@@ -196,27 +213,39 @@ def _weighted(rows: pl.DataFrame, other: pl.DataFrame, key: str) -> pl.DataFrame
 
 def _tests(observations: Observations, pair: _Pair, comparison: Comparison) -> Iterator[dict[str, Any]]:
     common: dict[str, Any] = pair.names | dict(zip(("unmatched_a", "unmatched_b"), pair.unmatched, strict=True))
+    apart = "the sides have no item in common"
+    apart += "; if an id means one item in both data sets, add --same-ids" * pair.datasets_differ
     if pair.first.is_empty():
-        hint = "; if an id means one item in both data sets, add --same-ids" * pair.datasets_differ
-        yield common | {"n": 0, "n_clusters": 0, "reason": "the sides have no item in common" + hint}
+        yield common | {"n": 0, "n_clusters": 0, "reason": apart}
         return
     dtypes = pl.concat([side["dtype"] for side in (pair.first, pair.second)]).drop_nulls()
     common |= {"dtypes_differ": dtypes.n_unique() > 1 if len(dtypes) else None}
     seconds = observations.statistics(pair.second)
     for metric, (first, interval) in observations.statistics(pair.first).items():
-        yield common | {"metric": metric} | _test(first, seconds[metric][0], interval is wilson, comparison)
+        result = _test(first, seconds[metric][0], pair.is_paired, interval is wilson, comparison)
+        if not pair.is_paired:
+            result["ci_method"] = result["ci_method"] and f"unpaired {result['ci_method']}"
+            result["reason"] = "; ".join(filter(None, [f"unpaired, as {apart}", result["reason"]]))
+        yield common | {"metric": metric} | result
 
 
-def _test(first: Jackknife, second: Jackknife, is_rate: bool, comparison: Comparison) -> dict[str, Any]:
-    change = replace(difference(first, second), n=min(first.n, second.n))
-    result = asdict((within(-1, 1) if is_rate else t_interval)(change))
+def _test(
+    first: Jackknife, second: Jackknife, is_paired: bool, is_rate: bool, comparison: Comparison
+) -> dict[str, Any]:
+    change = replace(difference(first, second), n=min(first.n, second.n)) if is_paired else Unpaired.of(first, second)
+    if reason := change.no_interval or first.no_interval or second.no_interval:
+        value = None if change.undefined else change.value
+        found = Estimate(value, None, None, None, change.n, change.n_clusters, None, reason)
+    else:
+        found = (within(-1, 1) if is_rate else t_interval)(change)
+    result = asdict(found)
     result |= {
         "difference": result.pop("estimate"),
         "estimate_a": None if first.undefined else first.value,
         "estimate_b": None if second.undefined else second.value,
     }
-    if reason := change.no_interval or first.no_interval or second.no_interval:
-        return result | dict.fromkeys(["ci_low", "ci_high", "se", "ci_method"]) | {"reason": reason}
+    if found.reason:
+        return result
     known = StudentT.of(change)
     result["p"] = known.p()
     if comparison.margin:  # Two one-sided tests (Schuirmann 1987)

@@ -1,7 +1,6 @@
 """Plain tables: their columns by name, their numbers however they were saved, and their observations."""
 
 import logging
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import polars as pl
 
 from logitbook.analysis import calibration, metrics
 from logitbook.analysis.estimates import UNIT, Question
+from logitbook.analysis.names import ITEM_COLUMNS, plain_name
 from logitbook.analysis.observations import Observations
 from logitbook.store.errors import InputError, unknown
 from logitbook.store.numerals import read_numbers
@@ -26,7 +26,6 @@ METRICS = {
     "brier": calibration.BRIER,
     "ece": calibration.ECE,
 }
-ITEM_COLUMNS = ("item", "item_id", "id")
 _NO_LABEL = ["", "na", "n/a", "#n/a", "nan"]
 
 
@@ -42,12 +41,11 @@ def as_frame(data: Any) -> pl.DataFrame:
 
 def find(table: pl.DataFrame, *names: str) -> str | None:
     """The table's own spelling of the first of these columns that it has."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"[\s_-]+", "_", name.strip().lower())
-
-    spellings = {plain(column): column for column in table.columns}
-    return next((name if name in table else spellings[plain(name)] for name in names if plain(name) in spellings), None)
+    spellings = {plain_name(column): column for column in table.columns}
+    return next(
+        (name if name in table else spellings[plain_name(name)] for name in names if plain_name(name) in spellings),
+        None,
+    )
 
 
 def column(table: pl.DataFrame, *names: str) -> pl.Series:
@@ -102,6 +100,16 @@ def class_codes(truth: pl.Series, predicted: pl.Series) -> tuple[pl.Series, pl.S
     return codes[: len(truth)], codes[len(truth) :].fill_null(0)
 
 
+def with_versions_as_one_item(table: pl.DataFrame) -> pl.DataFrame:
+    """A view calls a text "1/ambiguous" if item and condition name it, and has the user's item in `factor_item`."""
+    if not {"item", "factor_item"} <= set(table.columns) or table["item"].dtype != pl.String:
+        return table
+    own = pl.col("factor_item").cast(pl.String)
+    return table.with_columns(
+        item=pl.when(pl.col("item").str.split("/").list.contains(own)).then(own).otherwise("item")
+    )
+
+
 def items(table: pl.DataFrame, item: str | None) -> pl.DataFrame:
     """`dataset`, `item` and `unit` for each row. With no column for them, each row is an item."""
     named = column(table, item).name if item else find(table, *ITEM_COLUMNS)
@@ -134,7 +142,7 @@ def observe_table(table: pl.DataFrame, value: Sequence[str], item: str | None, q
     asked = [*by, *(column(table, name).name for name in further if name != "item")]
     columns = {name: f"by{index}" for index, name in enumerate(dict.fromkeys(asked))}
 
-    keys = items(table, item).with_row_index("trial_id")
+    keys = items(table if item else with_versions_as_one_item(table), item).with_row_index("trial_id")
     keys = keys.with_columns(*(table[name].alias(key) for name, key in columns.items()), dtype=_dtypes(table))
     for name in question.cluster or ():
         if name != "item" and (unplaced := column(table, name).is_null()).any():

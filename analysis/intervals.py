@@ -43,6 +43,8 @@ def interval(limits: Callable[[Jackknife], Limits]) -> Interval:
         if reason := statistic.no_interval:
             return Estimate(value, None, None, None, *counts, None, reason)
         low, high, method = limits(statistic)
+        if math.isclose(low, high, abs_tol=1e-12):  # A sample with no spread does not show that there is none.
+            return Estimate(value, None, None, None, *counts, None, "the value is the same in every cluster")
         low, high = min(float(low), statistic.value), max(float(high), statistic.value)
         crossed = ", crossed clusters" * (len(statistic.shifts) > 1)
         return Estimate(value, low, high, math.sqrt(statistic.spread().variance), *counts, method + crossed)
@@ -115,9 +117,13 @@ def wilson(statistic: Jackknife) -> Limits:
         design_effect = (n**2 * variance + n / statistic.n_clusters) / (n * share * (1 - share) + 1)
         effective = n / max(design_effect * (critical_t(df) / critical_t(n - 1)) ** 2, 1)
         method = "Wilson, effective n"
-    imagined = special.ndtri(ALPHA / 2) ** 2 / effective
+    return *wilson_limits(share, effective), method
+
+
+def wilson_limits(share: float, n: float) -> tuple[float, float]:
+    imagined = special.ndtri(ALPHA / 2) ** 2 / n
     centre, margin = share + imagined / 2, math.sqrt(imagined * (share * (1 - share) + imagined / 4))
-    return max(centre - margin, 0) / (1 + imagined), min((centre + margin) / (1 + imagined), 1), method
+    return max(centre - margin, 0) / (1 + imagined), min((centre + margin) / (1 + imagined), 1)
 
 
 @interval

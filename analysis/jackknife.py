@@ -155,6 +155,26 @@ def difference(first: Jackknife, second: Jackknife) -> Jackknife:
     return weighted([1, -1], [first, second])
 
 
+@dataclass(frozen=True)
+class Unpaired(Jackknife):
+    """The difference of two statistics with no item in common. Each has its own variance (Welch 1947)."""
+
+    sides: tuple[Jackknife, Jackknife] = field(kw_only=True)
+
+    @classmethod
+    def of(cls, first: Jackknife, second: Jackknife) -> Unpaired:
+        return cls(**vars(difference(first, second)), sides=(first, second))
+
+    def spread(self) -> Spread:
+        together = super().spread()
+        if self.n_clusters < sum(side.n_clusters for side in self.sides):  # Larger clusters, such as topics, span both.
+            return together
+        variances, dfs = np.array([(side.shifts[0,].variance, side.shifts[0,].df) for side in self.sides]).T
+        total = float(variances.sum())
+        df = float(total**2 / (variances**2 / dfs).sum() if total else dfs.min())
+        return Spread(total + together.of_crossed, min(df, together.df), together.of_crossed)
+
+
 def slope_weights(x: Sequence[float] | np.ndarray) -> np.ndarray:
     """The weights that turn values at `x` into their least-squares slope."""
     centred = np.asarray(x, float) - np.mean(x)

@@ -9,6 +9,7 @@ from scipy import special
 from logitbook.analysis.intervals import ESTIMATE, critical_t
 from logitbook.analysis.jackknife import ALPHA
 
+_TOO_ALIKE = "tau has no interval, as the data sets agree more closely than their errors would allow"
 SPREAD = {
     **ESTIMATE,
     **dict.fromkeys(["tau", "tau_low", "tau_high", "i_squared", "prediction_low", "prediction_high"], pl.Float64),
@@ -38,11 +39,13 @@ def random_effects(estimates: np.ndarray, errors: np.ndarray) -> dict[str, Any]:
 
     between, low, high = map(between_at, [n - 1, *special.chdtri(n - 1, [ALPHA / 2, 1 - ALPHA / 2])])
     mean, variance, _ = fit(between)
+    limits = {"tau_low": low**0.5, "tau_high": high**0.5}
     margin, reach = critical_t(n - 1) * variance**0.5, critical_t(n - 2) * (between + variance) ** 0.5
     return {
         **{"estimate": mean, "ci_low": mean - margin, "ci_high": mean + margin, "se": variance**0.5},
         **{"n": n, "n_clusters": n, "ci_method": "random effects, Hartung-Knapp"},
-        **{"tau": between**0.5, "tau_low": low**0.5, "tau_high": high**0.5},
+        "tau": between**0.5,
+        **(limits if high else dict.fromkeys(limits) | {"reason": _TOO_ALIKE}),
         **{
             "i_squared": 1 - (n - 1) / max(fit(0)[2], n - 1),
             "prediction_low": mean - reach,

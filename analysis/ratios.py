@@ -44,7 +44,7 @@ def ratio(part: Jackknife, whole: Jackknife, called: str) -> Ratio:
     quotient = combine(np.divide, part, whole)
     undefined = part.undefined or whole.undefined
     if not undefined and whole.value <= 1e-12:
-        raw = f"; the raw ratio is {quotient.value:.2f}" * (whole.value < -1e-12)
+        raw = f"; the raw ratio is {quotient.value:z.2f}" * (whole.value < -1e-12)
         undefined = f"undefined, because {called} is not above 0{raw}"
     return Ratio(
         quotient.value, quotient.n, quotient.shifts, undefined, floor=quotient.floor, terms=(part, whole), whole=called

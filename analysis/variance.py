@@ -71,15 +71,13 @@ def _components(
     found = {names[index]: position for position, index in enumerate(kept)}
     for name in (name for name in effects if name in found):
         share, (low, high) = variances[found[name]] / variances.sum(), limits[:, found[name]]
+        interval = {"ci_low": min(low, share), "ci_high": max(high, share), "ci_method": "generalised pivot"}
         yield {
             "source": name,
             "levels": effects[name].max() + 1,
             "variance": variances[found[name]],
             "share": share,
-            "ci_low": min(low, share),
-            "ci_high": max(high, share),
-            "ci_method": "generalised pivot",
-        }
+        } | (interval if high - low > 1e-12 else {"reason": "the scores leave no spread to form an interval from"})
 
 
 def _sums_of_squares(centred: np.ndarray, effects: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -53,6 +53,7 @@ def compare(
 ) -> pl.DataFrame:
     """Paired differences between a run's models, between several runs, or `between` the levels of any factor.
 
+    Conditions that have no item in common are compared unpaired, and `ci_method` says so.
     Each pair of `levels` is compared, or each against a `baseline`. `margin` adds an equivalence test, and `detect` the
     number of items that would detect such a difference. `disagreements` lists the items on which the sides differ.
     `same_ids` pairs the items of different data sets by their ids. The other keywords are those of `analyze`.

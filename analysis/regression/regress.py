@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitbook.analysis.frames import ITEM_COLUMNS, column, find
+from logitbook.analysis.frames import column, find, with_versions_as_one_item
 from logitbook.analysis.intervals import ESTIMATE, StudentT
+from logitbook.analysis.names import ITEM_COLUMNS
 from logitbook.analysis.regression.design import complete_rows, make_design, variables
 from logitbook.analysis.regression.fixed import Fit, fit_fixed, held_out_gain
 from logitbook.analysis.regression.formula import Formula, parse_formula
@@ -46,6 +47,7 @@ def regress(
     if any(one.random for one in formulas) and (family != "linear" or cluster or baseline):
         raise InputError("Random terms go with a linear model, with no --cluster or --baseline. Use one or the other.")
 
+    table = with_versions_as_one_item(table)
     values = variables(table, formulas)
     named = _named_clusters(table, cluster or ())
     used = {find(table, name) for name in [*values.columns, *(cluster or ())]}

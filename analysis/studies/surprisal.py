@@ -1,15 +1,34 @@
 """Mean surprisal of words, and the perplexity and bits per byte of whole texts."""
 
+import json
 import math
 
 import polars as pl
 
 from logitbook.analysis.metrics import MEAN, PERPLEXITY
-from logitbook.analysis.runs import Analysis, Sample, observed
+from logitbook.analysis.names import ITEM_COLUMNS, plain_name
+from logitbook.analysis.runs import Analysis, Run, Sample, observed
+from logitbook.store.factors import literal
+
+
+def _item(run: Run) -> str:
+    """SQL for a text's item. Texts that several columns name, such as item and condition, may be versions of one."""
+    [(settings,)] = run.connection.execute("SELECT min(settings) FROM named_runs WHERE run = ?", [run.name]).fetchall()
+    ids = [plain_name(name) for name in (json.loads(settings).get("id") or "").split(",")]
+    factors = {plain_name(name): name for name in run.factor_types}
+    kept = [name for name in ITEM_COLUMNS if name in ids][:1] or [n for n in ids if n not in ("condition", "cond")]
+    if kept == ids or not kept or not set(kept) <= set(factors):
+        return "item"
+    return f"concat_ws('/', {', '.join(f'factors[{literal(factors[name])}]' for name in kept)})"
 
 
 def observe(sample: Sample) -> pl.DataFrame:
-    words = sample.select("words", "surprisal_bits, surprisal_corrected_bits")
+    item = _item(sample.run)
+
+    def select(view: str, columns: str) -> pl.DataFrame:
+        return sample.select(view, f"{item} AS version_of, {columns}").with_columns(item="version_of")
+
+    words = select("words", "surprisal_bits, surprisal_corrected_bits")
     tables = [
         observed(words, sample.keys, name, pl.col(name)) for name in ("surprisal_bits", "surprisal_corrected_bits")
     ]
@@ -17,7 +36,7 @@ def observe(sample: Sample) -> pl.DataFrame:
         return pl.concat(tables)
 
     is_masked = "model IN (SELECT model FROM models WHERE kind = 'masked')"
-    texts = sample.select("scores", f"-logprob AS nats, n_tokens, n_bytes, {is_masked} AS masked")
+    texts = select("scores", f"-logprob AS nats, n_tokens, n_bytes, {is_masked} AS masked")
     # A masked model sees both sides of a token, so its figures do not compare with the others'.
     for prefix, rows in {"": texts.filter(masked=False), "pseudo_": texts.filter(masked=True)}.items():
         tables.append(observed(rows, sample.keys, f"{prefix}perplexity", pl.col("nats"), pl.col("n_tokens")))

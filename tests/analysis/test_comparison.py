@@ -73,11 +73,12 @@ def test_stored_models_runs_and_dtypes(model, folder, cli):
     assert "different dtypes" in ran.err
 
 
-def test_conditions_with_no_item_in_common_are_not_compared(model):
+def test_conditions_with_no_item_in_common_are_compared_unpaired(model):
     logitbook.extract("minimal-pairs", PAIRS, model=model, name="run")
     row = logitbook.compare("run", between="side").row(0, named=True)
-    assert (row["difference"], row["unmatched_a"], row["reason"]) == (None, 10, "the sides have no item in common")
-    with pytest.raises(logitbook.InputError, match="needs two levels of 'model'"):
+    a, b = logitbook.analyze("run", by="side", metric="accuracy")["estimate"]
+    assert (row["difference"], row["n"], row["ci_method"]) == (approx(a - b), 20, "unpaired adjusted jackknife t")
+    with pytest.raises(logitbook.InputError, match=r"needs two levels of 'model'.*--between"):
         logitbook.compare("run")
 
 
@@ -106,3 +107,27 @@ def test_ids_of_different_data_sets_are_paired_only_when_asked(scores):
     table, options = as_table(scores[:2]).rename({"model": "dataset"}), {"value": "score", "between": "dataset"}
     assert "add --same-ids" in logitbook.compare(table, **options)["reason"].item()
     assert logitbook.compare(table, same_ids=True, **options)["p"].item() == approx(stats.ttest_rel(*scores[:2]).pvalue)
+
+
+def test_an_unpaired_comparison_is_welchs_test_of_the_items(scores):
+    a, b = 3 * scores[0, :6], scores[1, 6:]
+    table = pl.DataFrame({"item": range(40), "side": ["a"] * 6 + ["b"] * 34, "score": [*a, *b]})
+    test = stats.ttest_ind(a, b, equal_var=False)
+    for repeats in (1, 3):
+        row = logitbook.compare(pl.concat([table] * repeats), value="score", between="side").row(0, named=True)
+        assert (row["ci_low"], row["ci_high"], row["p"]) == approx((*test.confidence_interval(), test.pvalue))
+    of_models = logitbook.compare(table.rename({"side": "model"}), value="score")
+    assert of_models.select("difference", "reason").row(0) == (None, "the sides have no item in common")
+
+
+def test_clusters_that_span_unpaired_sides_pair_them(scores):
+    table = as_table(scores[:2]).rename({"model": "side", "item": "topic"})
+    found = logitbook.compare(table, value="score", between="side", cluster="topic")
+    assert found["p"].item() == approx(stats.ttest_rel(*scores[:2]).pvalue)
+
+
+def test_differences_that_do_not_vary_prove_nothing_but_one_side_may_be_constant():
+    row = logitbook.compare(as_table([[2.5] * 3, [2.0] * 3]), value="score", margin=1).row(0, named=True)
+    assert (row["difference"], row["ci_low"], row["p"], row["equivalent"]) == (0.5, None, None, None)
+    found = logitbook.compare(as_table([[2.5] * 3, [2.0, 1.0, 1.5]]), value="score")
+    assert found["p"].item() == approx(stats.ttest_1samp([2.0, 1.0, 1.5], 2.5).pvalue)

@@ -143,3 +143,9 @@ def test_adjusted_p_values_by_arithmetic_and_against_statsmodels():
 def test_the_items_needed_match_statsmodels():
     assert analysis.items_needed(0.1, 0.5) == np.ceil(TTestPower().solve_power(0.2, power=0.8, alpha=0.05))
     assert analysis.items_needed(0.1, 0.5, fixed_variance=0.01) is None
+
+
+def test_no_interval_has_no_width():
+    same = [0.1, 0.7, 0.3, 0.9]
+    for found in (mean([0.1] * 7), mean([0, 0]), analysis.pearson(same, same), analysis.mse(same, same)):
+        assert (found.ci_low, found.ci_high, found.reason) == (None, None, "the value is the same in every cluster")
