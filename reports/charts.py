@@ -44,17 +44,15 @@ def interval_chart(
     """
     guides = {"guide": pl.col(guide)} if isinstance(guide, str) else {}
     points = _points(estimates, series, line=label(*lines), **guides)
-    y = alt.Y("line:N", sort=_order(points["line"]), title=None, axis=alt.Axis(labelLimit=260, ticks=False))
+    y = alt.Y("line:N", sort=_order(points["line"]), title=None, axis=alt.Axis(labelLimit=440, ticks=False))
     base = _chart(points).encode(
         y=y,
-        tooltip=_tooltip(measure, "line"),
         **({"yOffset": alt.YOffset("series:N", sort=_order(points["series"]))} if series else {}),
     )
     names = list(legend) if series and legend else _order(points["series"])
     x = alt.X("estimate:Q", **_value_axis(measure))
-    layers = _marks(
-        base.encode(x=x), base.encode(x=alt.X("ci_low:Q", title=measure.axis), x2="ci_high:Q"), points, names
-    )
+    intervals = base.encode(x=alt.X("ci_low:Q", title=measure.axis), x2=alt.X2("ci_high:Q"))
+    layers = _marks(base.encode(x=x), intervals, _tooltip(measure, "line"), points, names)
     if guides:
         marks = _chart(points.select("line", "guide").unique(maintain_order=True)).mark_tick(color="#999", thickness=2)
         layers.insert(0, marks.encode(x=alt.X("guide:Q", title=measure.axis), y=y))
@@ -62,7 +60,7 @@ def interval_chart(
         layers.insert(0, _guide(guide).encode(x=alt.X("at:Q", title=measure.axis)))
     n_lines = points["line"].n_unique()
     height = (14 + (14 if n_lines < 8 else 8) * points["series"].n_unique()) * n_lines
-    return alt.layer(*layers, title=title).properties(width=width, height=height)
+    return alt.layer(*layers, title=title, width=width, height=height)
 
 
 def trend_chart(
@@ -84,16 +82,17 @@ def trend_chart(
         name: 4 * (index - (len(names) - 1) / 2) for index, name in enumerate(names)
     }  # so intervals do not overlap
     points = points.with_columns(aside=pl.col("series").replace_strict(aside))
-    base = _chart(points).encode(x=x, tooltip=_tooltip(measure, "place"))
+    base = _chart(points).encode(x=x)
     values = base.encode(y=alt.Y("estimate:Q", **_value_axis(measure, whole_range=guide == "diagonal")))
-    intervals = base.encode(y=alt.Y("ci_low:Q", title=measure.axis), y2="ci_high:Q")
-    layers = _marks(values, intervals, points, names, joined=not named, xOffset={"expr": "datum.aside"})
+    intervals = base.encode(y=alt.Y("ci_low:Q", title=measure.axis), y2=alt.Y2("ci_high:Q"))
+    tooltip = _tooltip(measure, "place")
+    layers = _marks(values, intervals, tooltip, points, names, joined=not named, xOffset={"expr": "datum.aside"})
     if guide == "diagonal":
         corners = _chart(pl.DataFrame({"x": [0, 1]})).mark_line(strokeWidth=1, **_GUIDE)
         layers.insert(0, corners.encode(x=x, y=alt.Y("x:Q", title=measure.axis)))
     elif guide is not None:
         layers.insert(0, _guide(guide).encode(y=alt.Y("at:Q", title=measure.axis)))
-    return alt.layer(*layers, title=title).properties(width=340 if small else 460, height=230 if small else 280)
+    return alt.layer(*layers, title=title, width=340 if small else 460, height=230 if small else 280)
 
 
 def log_axis(title: str, ticks: pl.Series, values: pl.Series | None = None, style: str = ".3~s") -> Any:
@@ -115,10 +114,10 @@ def correlation_map(estimates: pl.DataFrame, measure: Measure, rows: str, column
     )
     scale = alt.Scale(scheme="blueorange", domain=[-1, 1], reverse=True)
     cells = base.mark_rect(stroke="white").encode(color=alt.Color("estimate:Q", scale=scale, title=measure.axis))
-    ink = alt.condition("abs(datum.estimate) > 0.65", alt.value("white"), alt.value("black"))
+    ink = alt.ColorValue(**alt.condition("abs(datum.estimate) > 0.65", alt.value("white"), alt.value("black")))
     numbers = base.mark_text(fontSize=12).encode(text=alt.Text("estimate:Q", format=".2f"), color=ink)
     size = {"width": 48 * points["column"].n_unique(), "height": 32 * points["row"].n_unique()}
-    return alt.layer(cells, numbers, title=title).properties(**size)
+    return alt.layer(cells, numbers, title=title, **size)
 
 
 def histogram_map(cells: pl.DataFrame, unit: str, title: str) -> Any:
@@ -139,7 +138,7 @@ def histogram_map(cells: pl.DataFrame, unit: str, title: str) -> Any:
     exact = _chart(points.select("requested", produced="requested").unique(maintain_order=True))
     boxes = exact.mark_rect(filled=False, stroke="black", strokeWidth=1).encode(x="requested:O", y="produced:O")
     squares = base.mark_rect().encode(color=shade, tooltip=["requested:O", "produced:O", "n:Q"])
-    return alt.layer(squares, boxes, title=title).properties(width=300, height=260)
+    return alt.layer(squares, boxes, title=title, width=300, height=260)
 
 
 def panels(charts: Sequence[Any], *, same_y: bool = False) -> Any:
@@ -164,7 +163,7 @@ def _points(estimates: pl.DataFrame, series: str | None, **columns: pl.Expr) -> 
 
 
 def _chart(points: pl.DataFrame) -> Any:
-    return alt.Chart({"values": points.to_dicts()})
+    return alt.Chart({"values": tuple(points.to_dicts())})  # Altair would copy a list at every step.
 
 
 def _order(levels: pl.Series) -> list[str]:
@@ -179,7 +178,7 @@ def _value_axis(measure: Measure, *, whole_range: bool = True) -> dict[str, Any]
     scale = alt.Scale(domain=[0, 1]) if measure.is_share and whole_range else alt.Scale(zero=False, padding=12)
     if measure.is_skewed:
         ticks = [0, *(10**power for power in range(10))]
-        return {"scale": alt.Scale(type="symlog"), "axis": alt.Axis(format=",", values=ticks), "title": measure.axis}
+        return {"scale": alt.Scale(type="symlog"), "axis": alt.Axis(format=",d", values=ticks), "title": measure.axis}
     return {
         "scale": scale,
         "axis": alt.Axis(format="%" if measure.is_share else ",~f", tickCount=5),
@@ -187,31 +186,38 @@ def _value_axis(measure: Measure, *, whole_range: bool = True) -> dict[str, Any]
     }
 
 
-def _tooltip(measure: Measure, place: str) -> list[dict[str, str]]:
-    style = ".1%" if measure.is_share else ",.4~g"
+def _tooltip(measure: Measure, place: str) -> list[Any]:
+    """As objects. To make those from dicts, Altair indexes its whole schema each time."""
+    style = ".1%" if measure.is_share else ",.4~r"
     numbers = {"estimate": measure.name, "ci_low": "95% from", "ci_high": "95% to"}
     return [
-        {"field": place, "type": "nominal", "title": "At"},
-        *({"field": name, "type": "quantitative", "title": title, "format": style} for name, title in numbers.items()),
-        {"field": "n", "type": "quantitative"},
+        alt.Tooltip(f"{place}:N", title="At"),
+        *(alt.Tooltip(f"{name}:Q", title=title, format=style) for name, title in numbers.items()),
+        alt.Tooltip("n:Q"),
     ]
 
 
 def _marks(
-    values: Any, intervals: Any, points: pl.DataFrame, names: list[str], *, joined: bool = False, **style: Any
+    values: Any,
+    intervals: Any,
+    tooltip: Any,
+    points: pl.DataFrame,
+    names: list[str],
+    *,
+    joined: bool = False,
+    **style: Any,
 ) -> list[Any]:
     """A click on the legend fades the other series."""
     layers = [
         *([values.mark_line(color=_COLOURS[0], **style)] if joined else []),
         *([intervals.mark_rule(strokeWidth=2, color=_COLOURS[0], **style)] if points["ci_low"].count() else []),
-        values.mark_point(filled=True, size=64, opacity=1, color=_COLOURS[0], **style),
+        values.mark_point(filled=True, size=64, opacity=1, color=_COLOURS[0], **style).encode(tooltip=tooltip),
     ]
     if names == [""]:
         return layers
     chosen = alt.selection_point(name="chosen", fields=["series"], bind="legend")
     colour = alt.Color("series:N", scale=alt.Scale(domain=names, range=_COLOURS), title=None)
     shape = alt.Shape("series:N", scale=alt.Scale(domain=names, range=_SHAPES), title=None)
-    *lines, dots = (
-        layer.encode(color=colour, opacity=alt.condition(chosen, alt.value(1), alt.value(0.15))) for layer in layers
-    )
+    opacity = alt.OpacityValue(**alt.condition(chosen, alt.value(1), alt.value(0.15)))
+    *lines, dots = (layer.encode(color=colour, opacity=opacity) for layer in layers)
     return [*lines, dots.encode(shape=shape).add_params(chosen)]

@@ -21,7 +21,7 @@ def cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:,.3f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.1e}"
+        return f"{value:z,.3f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.1e}"
     return "" if value is None else f"{value:,}" if isinstance(value, int) and abs(value) > 9999 else str(value)
 
 

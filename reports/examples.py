@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 
 import polars as pl
 
@@ -108,6 +108,14 @@ def examples(
                     Text(model, label or _ENDINGS.get(ending, ""), context, _pieces(text, own), logprob)
                 )
     return found
+
+
+def example_sets(
+    run: Run, sets: Sequence[Sequence[Sequence[Trial]]], labels: Sequence[str], headings: Sequence[str]
+) -> list[list[Example]]:
+    """As `examples` for each set, in one go, since a query costs much the same for one trial as for many."""
+    found = iter(examples(run, list(chain(*sets)), labels, headings))
+    return [list(islice(found, len(groups))) for groups in sets]
 
 
 def _label(factor: str, level: str) -> str:

@@ -19,6 +19,7 @@ class Measure:
     sentence: str = ""  # with {value}, after the model's name
     counted: str = "trials"  # what n counts
     is_skewed: bool = False  # so much that its axis is logarithmic
+    is_scale: bool = False  # The unit describes a scale, such as "0 to 1", and cannot follow a number.
 
     @property
     def is_share(self) -> bool:
@@ -26,21 +27,30 @@ class Measure:
 
     @property
     def axis(self) -> str:
-        return f"{self.name} ({self.unit})"
+        return f"{self.name} ({self.unit})" if self.unit else self.name
 
     def show(self, value: float) -> str:
         return f"{value:.1%}" if self.is_share else number(value)
 
     def show_change(self, value: float) -> str:
-        return f"{100 * value:.1f}" if self.is_share else number(value)
+        return f"{100 * value:z.1f}" if self.is_share else number(value)
 
     @property
     def change_unit(self) -> str:
-        return "percentage points" if self.is_share else self.unit
+        return "percentage points" if self.is_share else "" if self.is_scale else self.unit
+
+    @property
+    def in_a_sentence(self) -> str:
+        """The name with a small first letter, unless it starts with an acronym."""
+        return self.name if self.name[:2].isupper() else self.name[0].lower() + self.name[1:]
+
+
+def counted(n: int, plural: str) -> str:
+    return f"{n:,} {plural.removesuffix('s') if n == 1 else plural}"
 
 
 def number(value: float) -> str:
-    return f"{value:,.2f}" if value == 0 or 0.1 <= abs(value) < 1e9 else f"{value:.2g}"
+    return f"{value:z,.2f}" if value == 0 or 0.1 <= abs(value) < 1e9 else f"{value:.2g}"
 
 
 def interval(row: Row, show: Any = number) -> str:
@@ -50,7 +60,8 @@ def interval(row: Row, show: Any = number) -> str:
 
 
 def p_value(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+    """Named as corrected, since the interval beside it is not, and may exclude 0 where this is above 0.05."""
+    return "Holm-corrected p " + ("< 0.001" if p < 0.001 else f"= {p:.3f}")
 
 
 def stated(estimates: pl.DataFrame, measure: Measure) -> list[Finding]:
@@ -59,7 +70,7 @@ def stated(estimates: pl.DataFrame, measure: Measure) -> list[Finding]:
         Finding(
             row["model"],
             measure.sentence.format_map({**row, "value": measure.show(row["estimate"])})
-            + f" ({interval(row, measure.show)}; {row['n']:,} {measure.counted}).",
+            + f" ({interval(row, measure.show)}; {counted(row['n'], measure.counted)}).",
         )
         for row in estimates.filter(metric=measure.metric).drop_nulls("estimate").iter_rows(named=True)
     ]

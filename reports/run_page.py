@@ -1,17 +1,21 @@
 """A run's page. A study says what its measures are, and may replace the usual findings and figures."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
 
 from logitbook.reports import charts
+from logitbook.reports.conditions import own_conditions
 from logitbook.reports.examples import examples, sampled_trials
 from logitbook.reports.measures import Measure, stated
 from logitbook.reports.parts import Examples, Figure, Finding, Findings, Note, Part, Result, Table
 from logitbook.reports.subject import Subject, varying
+from logitbook.store import InputError
 
 SHADING = "The darker a token, the more surprising it is. Point at one for its bits and the model's best alternatives."
+_POINTS = "Points are estimates, and lines their 95% intervals."
 _INTERVALS = (
     "Intervals are 95% intervals with items as the independent units, so repeats of an item do not narrow them. "
     "Seeds count as a sample too; templates and data sets are taken as fixed. Rates have Wilson's interval, and other "
@@ -55,15 +59,41 @@ def run_parts(subject: Subject, study: StudyPage, findings: Findings) -> Iterato
     yield Note("Method", [*study.method(subject), _INTERVALS])
 
 
-def usual_figures(subject: Subject, measures: Sequence[Measure]) -> Iterator[Figure]:
+def usual_figures(subject: Subject, measures: Sequence[Measure]) -> Iterator[Part]:
     for measure in measures:
         detailed, pooled = (subject.of_metrics(measure.metric, pooled=pooled) for pooled in (False, True))
         result = detailed if len(detailed.frame) <= charts.MOST_POINTS else pooled
         if 0 < len(result.frame) <= charts.MOST_POINTS:
             lines = varying(result.frame, [*subject.factors, *subject.analysis.own_factors])
             chart = by_model(result.frame, measure, lines)
-            yield Figure(measure.name, "Points are estimates, and lines their 95% intervals.", chart, result)
+            yield Figure(measure.name, _POINTS, chart, result)
             yield from _trend(subject, measure, pooled)
+            if measure is measures[0]:
+                yield from _by_condition(subject, measure)
+
+
+def _by_condition(subject: Subject, measure: Measure) -> Iterator[Part]:
+    """Each of the user's conditions alone, and the first two together."""
+    if not (conditions := own_conditions(subject, of_words=measure.counted == "words")):
+        return
+    subject = Subject(subject.run, by=conditions)
+    for factors in [[name] for name in conditions] + [conditions[:2]] * (len(conditions) > 1):
+        result = subject.split(factors, measure.metric)
+        lines = varying(result.frame, factors)
+        if len(lines) < len(factors) or len(result.frame) > charts.MOST_POINTS:
+            continue
+        named = (
+            pl.concat_str(pl.lit(f"{name}: "), pl.col(line).cast(pl.String).fill_null("not given")).alias(line)
+            for name, line in zip(factors, lines, strict=True)
+        )
+        chart = by_model(
+            result.frame.with_columns(named), measure, [*lines, *varying(result.frame, subject.analysis.own_factors)]
+        )
+        yield Figure(f"{measure.name} by {' and '.join(factors)}", _POINTS, chart, result)
+        if len(factors) == 1:
+            with suppress(InputError):  # A level may have only one of a run's measures.
+                differences = subject.compare(between=factors[0], metric=[measure.metric])
+                yield Table(f"Differences by {factors[0]}", differences, "A difference is a minus b.", folded=True)
 
 
 def by_model(estimates: pl.DataFrame, measure: Measure, lines: Sequence[str]) -> object:

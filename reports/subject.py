@@ -15,10 +15,11 @@ from logitbook.reports.parts import Result
 
 
 class Subject:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, by: Sequence[str] | None = None) -> None:
+        """`by` replaces the usual factors, for a caller of `split` and `compare` that needs several others."""
         self.run = run
         self.analysis = analysis_of(run.study)
-        self.observations = observe(run, Question())
+        self.observations = observe(run, Question(by=by))
         fixed = ("run", "model", *self.analysis.own_factors)
         self.factors = [name for name in self.observations.by if name not in fixed]  # the data set, and crossed ones
         self._results: dict[str, Result] = {}
@@ -45,9 +46,12 @@ class Subject:
         frame = frame.select(results(empty.only(metrics)).columns)
         return Result(frame, self._call("analyze", **({"by": []} if pooled else {}), metric=list(metrics)))
 
-    def split(self, factor: str, metric: str) -> Result:
-        frame = results(observe(self.run, Question(by=[factor], metric=[metric])))
-        return Result(frame, self._call("analyze", by=[factor], metric=[metric]))
+    def split(self, factors: list[str], metric: str) -> Result:
+        if set(factors) <= set(self.factors):
+            observations = self.observations.only([metric]).pooling(*set(self.factors) - set(factors))
+        else:
+            observations = observe(self.run, Question(by=factors, metric=[metric]))
+        return Result(results(observations), self._call("analyze", by=factors, metric=[metric]))
 
     def table(self, name: str, *, pooled: bool = True) -> Result:
         """Another of the study's tables."""

@@ -8,8 +8,8 @@ import polars as pl
 
 from logitbook.analysis.jackknife import ALPHA
 from logitbook.reports import charts
-from logitbook.reports.examples import SHUFFLED, examples
-from logitbook.reports.measures import Measure, Row, interval, p_value
+from logitbook.reports.examples import SHUFFLED, example_sets
+from logitbook.reports.measures import Measure, Row, counted, interval, p_value
 from logitbook.reports.parts import Examples, Figure, Finding, Findings, Note, Part, Result, Table
 from logitbook.reports.run_page import SHADING, StudyPage
 from logitbook.reports.subject import Subject, varying
@@ -44,7 +44,8 @@ def versus_parts(subject: Subject, study: StudyPage) -> Iterator[Part]:
 
 def _finding(row: Row, measure: Measure, factors: list[str]) -> Finding:
     place = "".join(f", {factor} {row[factor]}" for factor in factors if row[factor] is not None)
-    size = f"{measure.show_change(row['difference'])} {measure.change_unit} ({interval(row, measure.show_change)}"
+    change = f"{measure.show_change(row['difference'])} {measure.change_unit}".strip()
+    size = f"{change} ({interval(row, measure.show_change)}"
     if row["p_adjusted"] is None:
         return Finding(f"{measure.name}{place}:", f"{row['a']} minus {row['b']} is {size}).")
     verdict = f"does not clearly differ from {row['b']}"
@@ -63,7 +64,7 @@ def _figure(rows: pl.DataFrame, measure: Measure, factors: list[str], result: Re
         (factors, "pair") if factors and charts.can_colour(points["pair"]) else (["pair", *factors],)
     )
     chart = charts.interval_chart(points, change, *layout, guide=0)
-    return Figure(f"Difference in {measure.name.lower()}", "Paired differences with 95% intervals.", chart, result)
+    return Figure(f"Difference in {measure.in_a_sentence}", "Paired differences with 95% intervals.", chart, result)
 
 
 def _disagreements(subject: Subject, study: StudyPage, a: str, b: str) -> Iterator[Part]:
@@ -74,12 +75,17 @@ def _disagreements(subject: Subject, study: StudyPage, a: str, b: str) -> Iterat
     rows = result.frame.filter(metric=result.frame["metric"].min())
     # Ties, as in right against wrong, are broken by a hash, so that the examples are not all from one data set.
     rows = rows.sort(-pl.col("difference").abs(), SHUFFLED)
-    name = study.measure(rows["metric"][0]).name.lower()
-    for (first, second), side in {(a, b): pl.col("difference") > 0, (b, a): pl.col("difference") < 0}.items():
-        if trials := rows.filter(side).select("trial_id", "trial_id_b").rows():
-            pairs = [[(a, of_a), (b, of_b)] for of_a, of_b in trials[:_EXAMPLES_A_SIDE]]
-            shown = examples(subject.run, pairs, study.labels, subject.analysis.own_factors)
-            caption = f"This holds in {len(trials):,} trials. Here are some with the largest difference. {SHADING}"
+    name = study.measure(rows["metric"][0]).in_a_sentence
+    # A trial may be in several subsets, and is shown once.
+    distinct = rows.filter(pl.struct("trial_id", "trial_id_b", pl.col("difference").sign()).is_first_distinct())
+    sides = [
+        distinct.filter(pl.col("difference") * sign > 0).select("trial_id", "trial_id_b").rows() for sign in (1, -1)
+    ]
+    pairs = [[[(a, of_a), (b, of_b)] for of_a, of_b in trials[:_EXAMPLES_A_SIDE]] for trials in sides]
+    sets = example_sets(subject.run, pairs, study.labels, subject.analysis.own_factors)
+    for (first, second), trials, shown in zip([(a, b), (b, a)], sides, sets, strict=True):
+        if trials:
+            caption = f"This holds in {counted(len(trials), 'trials')}. The largest differences come first. {SHADING}"
             title = f"Where {first} has a higher {name} than {second}"
             yield Examples(title, caption, shown, folded=len(subject.models) > 2)
     yield Table(f"Disagreements of {a} and {b}", result, folded=True)

@@ -9,7 +9,7 @@ import polars as pl
 from logitbook.analysis.jackknife import ALPHA
 from logitbook.analysis.observations import POOLED
 from logitbook.reports import charts
-from logitbook.reports.examples import SHUFFLED, examples
+from logitbook.reports.examples import SHUFFLED, example_sets
 from logitbook.reports.measures import Measure, Row, interval, p_value
 from logitbook.reports.parts import Examples, Figure, Finding, Part, Result, Table
 from logitbook.reports.run_page import SHADING, StudyPage
@@ -48,7 +48,7 @@ def writing_page(
         title,
         list(MEASURES.values()),
         all_methods,
-        findings=lambda subject: [*_by_model(subject), *findings(subject), *_effects(subject), *_endings(subject)],
+        findings=lambda subject: [*_by_model(subject), *findings(subject), *_effects(subject), *endings(subject)],
         figures=lambda subject: [*_figures(subject), *figures(subject), *_tables(subject)],
         examples=_examples,
     )
@@ -116,10 +116,10 @@ def _difference(row: Row) -> str:
     size = (
         f"{measure.show_change(row['difference'])} ({interval(row, measure.show_change)}; {p_value(row['p_adjusted'])})"
     )
-    return f"{place}: {measure.name} ({measure.change_unit}), {row['a']} minus {row['b']}, is {size}."
+    return f"{place}: {replace(measure, unit=measure.change_unit).axis}, {row['a']} minus {row['b']}, is {size}."
 
 
-def _endings(subject: Subject) -> Iterator[Finding]:
+def endings(subject: Subject) -> Iterator[Finding]:
     outputs = subject.observations.rows.filter(metric="words", is_given=False)
     counts = outputs.group_by("model").agg(pl.len(), pl.sum("truncated", "empty")).sort("model").rows()
     if said := [f"{model}: {cut:,} truncated and {empty:,} empty of {n:,}" for model, n, cut, empty in counts]:
@@ -151,7 +151,8 @@ def _tables(subject: Subject) -> Iterator[Table]:
         yield Table("Beside the published figures", result, _PUBLISHED)
 
 
-def _examples(subject: Subject) -> Iterator[Examples]:
+def _extremes(subject: Subject) -> Iterator[tuple[Measure, str, list[dict[str, Any]], int]]:
+    """(A measure, one of its ends, some outputs from there, how many they were picked from)"""
     for measure in _headlines(subject)[:2]:
         rows = subject.observations.rows.filter(pl.col("y") > 0, metric=measure.metric)
         rows = rows.filter(is_given=False) if not rows["is_given"].all() else rows
@@ -164,12 +165,18 @@ def _examples(subject: Subject) -> Iterator[Examples]:
         for side, own in sides.items():
             each = max(_EXAMPLES // rows["model"].n_unique(), 1)
             if chosen := own.group_by("model", maintain_order=True).head(each).rows(named=True):
-                trials = [[(row["model"], row["trial_id"])] for row in chosen]
-                shown = examples(subject.run, trials, (), ("label", *subject.analysis.own_factors))
-                for example, row in zip(shown, chosen, strict=True):
-                    example.texts[0] = replace(text := example.texts[0], label=_label(row, measure, text.label))
-                caption = f"Picked at random from {len(own):,}. " * measure.is_share + SHADING
-                yield Examples(f"{measure.name}: {side}", caption, shown, folded=True)
+                yield measure, side, chosen, len(own)
+
+
+def _examples(subject: Subject) -> Iterator[Examples]:
+    extremes = list(_extremes(subject))
+    trials = [[[(row["model"], row["trial_id"])] for row in chosen] for _, _, chosen, _ in extremes]
+    sets = example_sets(subject.run, trials, (), ("label", *subject.analysis.own_factors))
+    for (measure, side, chosen, n), shown in zip(extremes, sets, strict=True):
+        for example, row in zip(shown, chosen, strict=True):
+            example.texts[0] = replace(text := example.texts[0], label=_label(row, measure, text.label))
+        caption = f"Picked at random from {n:,}. " * measure.is_share + SHADING
+        yield Examples(f"{measure.name}: {side}", caption, shown, folded=True)
 
 
 def _label(row: Row, measure: Measure, ending: str) -> str:

@@ -23,7 +23,7 @@ from logitbook.reports.subject import Subject, varying
 
 _SENSITIVITY = Measure("sensitivity", "Sensitivity", "accuracy per share of right labels")
 _GLER = Measure("gler", "GLER", "share of the gain over zero-shot")
-_TWO_PLACES = "{:.2f}".format
+_TWO_PLACES = "{:z.2f}".format
 
 
 def _main(rows: pl.DataFrame, *free: str) -> pl.DataFrame:
@@ -37,7 +37,7 @@ def _main(rows: pl.DataFrame, *free: str) -> pl.DataFrame:
 def _value(row: Row) -> str:
     if row["estimate"] is None:
         return row["reason"] if row["reason"].startswith("undefined") else f"undefined ({row['reason']})"
-    return f"{row['estimate']:.2f} ({interval(row, _TWO_PLACES)})"
+    return f"{row['estimate']:z.2f} ({interval(row, _TWO_PLACES)})"
 
 
 def _methods_compared(subject: Subject) -> Result | None:
@@ -59,10 +59,10 @@ def _findings(subject: Subject) -> list[Finding]:
         if slope["ci_low"] is not None and not slope["ci_low"] <= 0 <= slope["ci_high"]:
             claim = f"does {'better' if slope['estimate'] > 0 else 'worse'} with more right labels"
         details = [
-            f"Between data sets, sensitivity has a standard deviation of {row['tau']:.2f} (95% interval "
-            f"{row['tau_low']:.2f} to {row['tau_high']:.2f}). A new one would fall between {row['prediction_low']:.2f} "
-            f"and {row['prediction_high']:.2f}."
-            for row in spread.filter(model=model, metric="sensitivity").drop_nulls("tau").to_dicts()
+            f"Between data sets, sensitivity has a standard deviation of {row['tau']:z.2f} (95% interval "
+            f"{row['tau_low']:.2f} to {row['tau_high']:.2f}). A new one would fall between "
+            f"{row['prediction_low']:z.2f} and {row['prediction_high']:z.2f}."
+            for row in spread.filter(model=model, metric="sensitivity").drop_nulls("tau_high").to_dicts()
         ]
         if compared:
             changes = _main(compared.frame, "method").filter(model=model, metric="sensitivity").drop_nulls("p")
@@ -79,7 +79,7 @@ def _findings(subject: Subject) -> list[Finding]:
 def _method_effect(row: Row) -> str:
     verdict = "is lower" if row["difference"] < 0 else "is higher"
     verdict = verdict if row["p_adjusted"] < ALPHA else "does not clearly differ"
-    size = f"{row['difference']:.2f}; {interval(row, _TWO_PLACES)}; {p_value(row['p_adjusted'])}"
+    size = f"{row['difference']:z.2f}; {interval(row, _TWO_PLACES)}; {p_value(row['p_adjusted'])}"
     return f"With {row['a']} instead of {row['b']} scoring, sensitivity {verdict} ({size})."
 
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from logitbook.reports import charts
 from logitbook.reports.measures import Measure, stated
-from logitbook.reports.parts import Figure, Finding
+from logitbook.reports.parts import Figure, Finding, Part
 from logitbook.reports.run_page import StudyPage, usual_figures
 from logitbook.reports.subject import Subject
 
@@ -19,7 +19,7 @@ def _findings(subject: Subject) -> list[Finding]:
     return [*stated(estimates.filter(~in_text), _ACCURACY), *stated(estimates.filter(in_text), by_reply)]
 
 
-def _figures(subject: Subject) -> Iterator[Figure]:
+def _figures(subject: Subject) -> Iterator[Part]:
     yield from usual_figures(subject, [_ACCURACY])
     curve = subject.table("reliability")
     if len(curve.frame) and charts.can_colour(curve.frame["model"]):

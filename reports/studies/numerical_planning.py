@@ -15,7 +15,7 @@ _MOST_PANELS = 12
 def _figures(subject: Subject) -> Iterator[Figure]:
     models = subject.models["model"]
     for metric in ("count_success", "mse") if charts.can_colour(models) else ():
-        result, measure = subject.split("count", metric), MEASURES[metric]
+        result, measure = subject.split(["count"], metric), MEASURES[metric]
         rows = result.frame.with_columns(x="count", conditions=conditions(subject, result.frame))
         x = alt.X(
             "x:Q",

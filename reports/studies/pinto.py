@@ -6,7 +6,7 @@ import polars as pl
 from logitbook.analysis.jackknife import ALPHA
 from logitbook.reports import charts
 from logitbook.reports.examples import Example, examples
-from logitbook.reports.measures import Measure, interval, p_value
+from logitbook.reports.measures import Measure, counted, interval, p_value
 from logitbook.reports.parts import Examples, Figure, Finding, Part, Result, Table
 from logitbook.reports.run_page import SHADING, StudyPage
 from logitbook.reports.subject import Subject, varying
@@ -32,33 +32,32 @@ def _findings(subject: Subject) -> list[Finding]:
             for r in rows
         ]
     findings = []
-    for claim, (other, measure, rationales) in {
-        "The counterfactual loss raises accuracy.": ("standard", _ACCURACY, "own"),
-        "It makes the reasoner more faithful.": ("standard", _LAS, "own"),
-        "It makes the reasoner rely on its rationales.": ("standard", _DROP, "of other options"),
-        "PINTO is more accurate than a reasoner without rationales.": ("no-rationales", _ACCURACY, "own"),
+    for question, (other, measure, rationales) in {
+        "Does the counterfactual loss raise accuracy?": ("standard", _ACCURACY, "own"),
+        "Does it make the reasoner more faithful?": ("standard", _LAS, "own"),
+        "Does it make the reasoner rely on its rationales?": ("standard", _DROP, "of other options"),
+        "Is PINTO more accurate than a reasoner without rationales?": ("no-rationales", _ACCURACY, "own"),
     }.items():
         if other in methods and len(_rows(subject, measure.metric, method="pinto")):
             result = subject.compare(between="method", levels=["pinto", other], metric=[measure.metric], by=["dataset"])
             rows = (
                 result.frame.filter(_AT_HOME, share=1, rationales=rationales).drop_nulls("p_adjusted").rows(named=True)
             )
-            findings += [_claim(claim, rows, measure)] if rows else []
+            findings += [_answer(question, rows, measure)] if rows else []
     return findings
 
 
-def _claim(claim: str, rows: list[dict], measure: Measure) -> Finding:
+def _answer(question: str, rows: list[dict], measure: Measure) -> Finding:
     show = _LAS.show if measure is _LAS else _ACCURACY.show_change
     clear = [row["difference"] > 0 for row in rows if row["p_adjusted"] < ALPHA]
-    verdict = f"Of {len(rows)} comparisons, this holds in {sum(clear)}, the opposite in {len(clear) - sum(clear)}"
+    outcomes = {"yes": sum(clear), "the opposite": len(clear) - sum(clear), "not settled": len(rows) - len(clear)}
+    verdict = "; ".join(f"{words} in {counted(n, 'comparisons')}" for words, n in outcomes.items() if n)
     details = [
         f"{row['model']}, {row['dataset']}: {measure.name.lower()} of pinto minus {row['b']} is "
         f"{show(row['difference'])} points ({interval(row, show)}; {p_value(row['p_adjusted'])})."
         for row in rows
     ]
-    return Finding(
-        claim, f"{verdict}, and {len(rows) - len(clear)} are not settled." if clear else "This is not settled.", details
-    )
+    return Finding(question, f"{verdict.capitalize()}.", details)
 
 
 def _figure(

@@ -22,39 +22,39 @@ _BIASES = {
 _EXPERIMENTS = {"1": "Word prediction", "2": "Word comparison", "3a": "Sentence judgment", "3b": "Sentence comparison"}
 _MOST_MAPS = 8
 
-# (The claim, what it needs, the contrast that tests it)
-_CLAIMS = {
+# (The question, what it needs, the contrast that tests it)
+_QUESTIONS = {
     "distinct": (
-        "Prompted judgments are not the direct probabilities.",
+        "Do prompted judgments differ from the direct probabilities?",
         "a prompt beside Direct",
         "the prompts' mean correlation with Direct is",
     ),
     "direct_better": (
-        "Direct measurement does better than prompting.",
+        "Does direct measurement do better than prompting?",
         "a prompt beside Direct",
         "in experiment {experiment}, Direct minus the prompts' mean is",
     ),
     "pairs_help": (
-        "Minimal pairs help prompted judgments.",
+        "Do minimal pairs help prompted judgments?",
         "prompts in experiments 3a and 3b",
         "comparing two sentences minus judging each alone is",
     ),
     "alignment_falls": (
-        "The further a task is from word prediction, the less prompts agree with Direct.",
+        "Do prompts agree less with Direct, the further a task is from word prediction?",
         "two of experiments 1, 2 and 3",
         "with each step from word prediction, r changes by",
     ),
 }
-_VERDICTS = {True: "holds", False: "is reversed", None: "is not settled"}
+_VERDICTS = {True: "yes", False: "the opposite holds", None: "not settled"}
 
 
 def _findings(subject: Subject) -> list[Finding]:
     table, findings = subject.table("findings").frame, []
-    for name, (claim, needs, contrast) in _CLAIMS.items():
+    for name, (question, needs, contrast) in _QUESTIONS.items():
         rows = table.filter(finding=name)
         verdicts = [_verdict(own) for own in rows.partition_by("model")]
         details = [_detail(row, contrast) for row in rows.drop_nulls("estimate").iter_rows(named=True)]
-        findings.append(Finding(claim, " ".join(verdicts) or f"Not tested: it needs {needs}.", details))
+        findings.append(Finding(question, " ".join(verdicts) or f"Not tested: it needs {needs}.", details))
     return findings
 
 
@@ -69,13 +69,13 @@ def _verdict(rows: pl.DataFrame) -> str:
         for supports, experiments in outcomes.items()
     }
     said = [words + places[supports] for supports, words in _VERDICTS.items() if supports in outcomes]
-    return f"For {rows['model'][0]} this {'; it '.join(said)}."
+    return f"For {rows['model'][0]}: {'; '.join(said)}."
 
 
 def _detail(row: Row, contrast: str) -> str:
     measure = _LOGPROB if row["experiment"] == "1" else _ACCURACY
     if row["finding"] in ("distinct", "alignment_falls"):
-        size = f"{row['estimate']:.2f} ({interval(row, '{:.2f}'.format)})"
+        size = f"{row['estimate']:z.2f} ({interval(row, '{:z.2f}'.format)})"
     else:
         size = f"{measure.show_change(row['estimate'])} {measure.change_unit} ({interval(row, measure.show_change)})"
     return f"{row['model']}: {contrast.format_map(row)} {size}."

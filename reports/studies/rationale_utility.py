@@ -5,10 +5,11 @@ import polars as pl
 
 from logitbook.reports import charts
 from logitbook.reports.examples import SHUFFLED, examples
-from logitbook.reports.measures import Measure, interval
+from logitbook.reports.measures import Measure, counted, interval
 from logitbook.reports.parts import Examples, Figure, Finding, Part, Table
 from logitbook.reports.run_page import SHADING, StudyPage
 from logitbook.reports.subject import Subject, varying
+from logitbook.reports.writing_page import endings
 
 _ACCURACY = Measure("accuracy", "Reader's accuracy", "%")
 _GAIN = Measure("gain", "Gain over no rationale", "percentage points")
@@ -28,12 +29,12 @@ def _findings(subject: Subject) -> list[Finding]:
     for (writer,), gains in _rows(subject, "gain").partition_by("writer", as_dict=True).items():
         said = {
             row["subset"]: f"{_ACCURACY.show_change(row['estimate'])} points "
-            f"({interval(row, _ACCURACY.show_change)}; {row['n']:,} rationales)"
+            f"({interval(row, _ACCURACY.show_change)}; {counted(row['n'], 'rationales')})"
             for row in gains.iter_rows(named=True)
         }
         text = f"the reader is right in {accuracies[writer]:.1%}. The change from no rationale is {said.pop('all')}."
         findings.append(Finding(f"{writer}:", text, [f"{subset}: {gain}" for subset, gain in said.items()]))
-    return findings
+    return [*findings, *endings(subject)]
 
 
 def _figures(subject: Subject) -> Iterator[Part]:

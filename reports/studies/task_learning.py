@@ -102,7 +102,7 @@ def _figures(subject: Subject) -> Iterator[Part]:
 
     largest = subject.models["model"][-1]
     if "task_type" in subject.run.factors:
-        result = subject.split("task_type", "accuracy")
+        result = subject.split(["task_type"], "accuracy")
         if (own := result.frame.filter(model=largest))["task_type"].n_unique() > 1:
             chart = _curves(
                 own, pl.col("task_type").fill_null("other").str.replace("_", " and "), "real_k", demonstrations

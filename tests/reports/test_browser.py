@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -60,9 +61,20 @@ def test_every_page_draws_and_fits_a_phone(report, visit):
         assert {link.get_attribute("href") for link in page.locator("nav a").all()} <= {path.name for path in pages}
 
 
+def test_the_pages_read_well(report, visit):
+    slips = r"\b1 (trials|rationales|comparisons)|\d (0 to 1|cosine) \(|(in|higher) bleu|-0\.0+\b|; p [=<]"
+    for path in report.glob("*.html"):
+        assert not re.search(slips, re.sub(r"<script.*?</script>", "", path.read_text())), path.name
+    assert " truncated and " in (report / "run-rationale-utility-questions.html").read_text()
+    assert not any(
+        "e+" in text
+        for text in visit(report / "run-numerical-planning-stories.html").locator("svg text").all_text_contents()
+    )
+
+
 def test_the_code_beside_each_table_gives_its_download(report, visit, monkeypatch):
     monkeypatch.chdir(report.parent)
-    for name in ("index", "run-prompting", "run-questions", "run-tasks", "run-labels", "versus-pairs"):
+    for name in ("index", "run-prompting", "run-questions", "run-tasks", "run-labels", "run-pairs", "versus-pairs"):
         for tools in visit(report / f"{name}.html").locator(".tools").all():
             expected = eval(tools.locator("pre").text_content())
             saved = pl.read_csv(downloaded(tools.get_by_text("CSV")), schema=expected.schema, null_values="")

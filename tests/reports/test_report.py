@@ -36,9 +36,8 @@ def test_figures_are_saved_and_shown_in_a_notebook(model, cli):
     logitbook.extract("minimal-pairs", ROOT / "examples/pairs.csv", model=model, name="pairs")
     assert cli("report", "--figures", "svg,pdf,png").status == 0
     starts = {name: content[:4] for name, content in contents("report/figures").items()}
-    assert starts == {
-        f"run-pairs-accuracy.{k}": v for k, v in {"svg": b"<svg", "pdf": b"%PDF", "png": b"\x89PNG"}.items()
-    }
+    marks = {"svg": b"<svg", "pdf": b"%PDF", "png": b"\x89PNG"}
+    assert starts == {f"run-pairs-accuracy{by}.{kind}": marks[kind] for by in ("", "-by-attractor") for kind in marks}
 
     chart = logitbook.figures("pairs")["accuracy"]
     assert "Accuracy (%)" in chart._repr_mimebundle_()["text/html"]
@@ -58,3 +57,11 @@ def test_only_our_own_pages_are_replaced_or_deleted(model):
     with pytest.raises(logitbook.InputError, match="not a logitbook report"):
         logitbook.report(out=".")
     assert Path("index.html").read_text() == "mine"
+
+
+def test_a_page_breaks_its_measure_down_by_the_users_conditions(model):
+    for study in ("surprisal", "minimal-pairs"):
+        logitbook.extract(ROOT / f"examples/studies/{study}.toml", model=model)
+    assert list(logitbook.figures("minimal-pairs")) == ["accuracy", "accuracy-by-attractor"]
+    splits = {name.partition("-by-")[2] for name in logitbook.figures("surprisal")}
+    assert splits == {"", "condition", "critical", "condition-and-critical"}

@@ -1,0 +1,40 @@
+"""Which of the user's own columns look like the conditions of an experiment."""
+
+from collections.abc import Collection
+
+from logitbook.analysis.names import ITEM_COLUMNS, plain_name
+from logitbook.reports.subject import Subject
+
+_MOST_LEVELS = 8
+_MOST_CONDITIONS = 3
+
+
+def own_conditions(subject: Subject, *, of_words: bool) -> list[str]:
+    """Factors with a few levels that recur, as far as the estimates are not yet split by them. Numbers come last."""
+    run = subject.run
+    types = {
+        name: kind
+        for name, kind in sorted(run.factors.items(), key=lambda factor: factor[1] not in ("VARCHAR", "BOOLEAN"))
+        if name not in subject.observations.by and plain_name(name) not in (*ITEM_COLUMNS, "seed")
+    }
+    of_trials = [name for name in types if name in run.factor_types]
+    marks = [name for name in types if of_words and name not in of_trials and types[name] in ("VARCHAR", "BOOLEAN")]
+    one_a_trial = "count(DISTINCT (trial_id, level)) = count(DISTINCT trial_id)"
+    found = _with_few_levels(subject, "named_requests", of_trials, one_a_trial) | _with_few_levels(
+        subject, "words", marks
+    )
+    return [name for name in types if name in found][:_MOST_CONDITIONS]
+
+
+def _with_few_levels(subject: Subject, view: str, names: Collection[str], also: str = "true") -> set[str]:
+    if not names:
+        return set()
+    rows = subject.run.connection.execute(
+        f"""SELECT name FROM (
+            SELECT trial_id, name, factors[name] AS level FROM {view}, unnest($3::VARCHAR[]) AS wanted(name)
+            WHERE run = $1 AND model = $2 AND level IS NOT NULL
+        ) GROUP BY name HAVING count(DISTINCT level) BETWEEN 2 AND {_MOST_LEVELS}
+            AND count(DISTINCT (trial_id, level)) >= 2 * count(DISTINCT level) AND {also}""",
+        [subject.run.name, subject.models["model"][-1], list(names)],
+    )
+    return {name for (name,) in rows.fetchall()}
