@@ -40,6 +40,7 @@ def observe(sample: Sample) -> pl.DataFrame:
         factors['correct'] = 'true' AS correct, logprob / if(factors['scoring'] = 'sum', 1, n_tokens) AS score""",
     )
     score, trial = pl.col("score"), [*sample.keys, "trained_on", "share", "method", "training", *COUNTED]
+    scores = scores.filter(score.is_not_null().all().over(*trial, "is_answer", "version"))  # A server may refuse.
     is_right = score.filter("correct").max() - score.filter(~pl.col("correct")).max() > TIE
     verdicts = scores.group_by(*trial, "is_answer", "version").agg(right=is_right.cast(pl.Float64))
     verdicts = verdicts.with_columns(pl.col("method").cast(pl.Enum(run.notes["methods"])))

@@ -56,14 +56,20 @@ class Workers(Local):
 
     @_explained()
     def record(self) -> ScorerRecord:
-        return self.cluster.connect().get(self._replicas[0].record.remote())
+        ray = self.cluster.connect()
+        return ray.get(ray.wait(list(self._loading))[0][0])
 
     @_explained()
     def compute(self, blocks: Iterator[list[Text]], detail: Detail, deliver: Deliver, progress: tqdm) -> None:
         ray = self.cluster.connect()
-        pool, shares = ray.util.ActorPool(self._replicas), Shares(blocks)
+        pool, shares = ray.util.ActorPool([]), Shares(blocks)
+        replicas = list((loading := self._loading).values())
         try:
+            ray.wait(list(loading))
             while True:
+                if loading:  # On a busy cluster, some replicas may never get a GPU. They get no work.
+                    for loaded in ray.wait(list(loading), num_returns=len(loading), timeout=0)[0]:
+                        pool.push(loading.pop(loaded))
                 while pool.has_free() and (share := shares.take()):
                     pool.submit(lambda replica, texts: replica.compute.remote(texts, detail), share)
                 if not pool.has_next():
@@ -75,11 +81,13 @@ class Workers(Local):
                     start(progress)
                 progress.update(len(results))
         finally:  # The next model needs their GPUs.
-            for replica in vars(self).pop("_replicas"):
+            del self._loading
+            for replica in replicas:
                 ray.kill(replica)
 
     @cached_property
-    def _replicas(self) -> list[Any]:
+    def _loading(self) -> dict[Any, Any]:
+        """Each replica, by the reference that is ready once it has loaded."""
         ray, source, label = self.cluster.connect(), self.snapshot.source, self.snapshot.label
         assert isinstance(source, Checkpoint)
         device = source.placement.chosen_device()
@@ -88,7 +96,8 @@ class Workers(Local):
         model = Copy(label, theirs, self.snapshot.stock_layers, self.snapshot.fingerprint)
         work = self.rules, self.scorer, self.generates, self.is_fitted
         actor: Any = ray.remote(max_restarts=_RETRIES, max_task_retries=_RETRIES, **resources)(Replica)
-        return [actor.remote(model, work, max(int(resources["num_cpus"]), 1)) for _ in range(n_replicas)]
+        replicas = (actor.remote(model, work, max(int(resources["num_cpus"]), 1)) for _ in range(n_replicas))
+        return {replica.record.remote(): replica for replica in replicas}
 
 
 class Shares:

@@ -10,6 +10,8 @@ from logitbook.store.errors import InputError, LogitbookError
 
 MOST_WORKERS = 4096
 
+_joined: list[str | None] = []  # the address, if it was logitbook that connected
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -52,6 +54,9 @@ class Cluster:
                 ray.init(self.address or "local", include_dashboard=False, logging_level=logging.ERROR)
             except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 raise LogitbookError(f"Cannot reach Ray at {self.address or 'this machine'}: {error}") from None
+            _joined[:] = [self.address]
+        elif _joined and self.address not in _joined:
+            raise InputError(f"This process uses Ray at {_joined[0] or 'this machine'}. For another, start a new one.")
         return ray
 
     def _nodes(self) -> list[dict[str, float]]:

@@ -65,11 +65,15 @@ def test_workers_equal_one_process_even_if_one_is_killed(folder, model):
 def test_a_cluster_at_an_address_draws_the_same_samples_and_runs_a_sweep(folder, model, monkeypatch):
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    two_nodes = """
-import sys
+    three_nodes_one_busy = """
+import sys, ray
 from ray.cluster_utils import Cluster
 cluster = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False})
 cluster.add_node(num_cpus=1)
+cluster.add_node(num_cpus=1)
+ray.init(cluster.address)
+someone_elses = ray.util.placement_group([{"CPU": 1}])
+someone_elses.wait(60)
 print(cluster.address, flush=True)
 sys.stdin.read()
 """
@@ -79,7 +83,7 @@ sys.stdin.read()
         ["generate", "prompts.txt", "--temperature=1", "--samples=3", "--max-new-tokens=6"],
         ["extract", "task-learning", "--data", reviews, "--limit=3", "--set=k=2"],
     ]
-    with subprocess.Popen([sys.executable, "-c", two_nodes], stdin=-1, stdout=-1, text=True) as cluster:
+    with subprocess.Popen([sys.executable, "-c", three_nodes_one_busy], stdin=-1, stdout=-1, text=True) as cluster:
         address = cluster.stdout.readline().strip()
         for job in jobs:
             subprocess.run(command(*job, "--model", folder, "--ray", address), check=True)

@@ -325,3 +325,4 @@ def test_pinto_simulates_no_answer_that_a_server_refused_to_score(server, tmp_pa
     logitbook.extract("pinto", ROOT / "examples/questions.csv", model="openai:tiny", **asked, **server.options)
     assert column("SELECT count(*) FROM steps WHERE step ^@ 'choices' AND logprob IS NULL") > [0]
     assert column("SELECT count(*) FROM steps WHERE step ^@ 'simulation'") > [0]
+    assert len(logitbook.analyze("pinto")) > 0
