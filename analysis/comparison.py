@@ -195,10 +195,11 @@ def _matched(
 
     for a, b in wanted:
         if a in sides and b in sides:
-            first, second = _weighted(sides[a], sides[b], key), _weighted(sides[b], sides[a], key)
-            is_paired = must_pair or not first.is_empty()
-            first, second = (first, second) if is_paired else (sides[a], sides[b])
-            left_out = (unmatched(a, b), unmatched(b, a)) if is_paired else (0, 0)
+            first, second, left_out, is_paired = sides[a], sides[b], (0, 0), True
+            if not first[key].equals(second[key]):  # Usually they match already, row for row.
+                shared = _weighted(first, second, key), _weighted(second, first, key)
+                if is_paired := must_pair or not shared[0].is_empty():
+                    (first, second), left_out = shared, (unmatched(a, b), unmatched(b, a))
             names = {"a": str(a), "b": str(b), "metric": rows["metric"][0]}
             notes = {name: mean for name, mean in rest.notes(pl.concat([first, second])).items() if name not in rest.by}
             are_apart = set(sides[a]["dataset"].unique()).isdisjoint(sides[b]["dataset"].unique())

@@ -74,8 +74,13 @@ def observe(run: Run, question: Question) -> Observations:
             "complete and alike for every model" if question.items == "shared" and len(models) > 1 else "complete"
         )
         log.warning("%s: only trials that are %s are used, not all of %s's.", run.name, complete, ", ".join(partial))
-    rows = analysis.observe(sample).join(models, "model").with_columns(run=pl.lit(run.name), unit=UNIT)
-    rows = rows.join(sample.versions(), ["model", "trial_id"])
+    rows = analysis.observe(sample)
+    # Only the keys are joined, which spares two copies of all the rows.
+    about = rows.select("model", "trial_id").join(
+        sample.versions(), ["model", "trial_id"], "left", maintain_order="left"
+    )
+    about = about.join(models, "model", "left", maintain_order="left").drop("model", "trial_id")
+    rows = rows.with_columns(*about, run=pl.lit(run.name), unit=UNIT)
     counted = list(analysis.counted)
     for remark in run.serving.remarks():
         log.warning("%s: %s", run.name, remark)

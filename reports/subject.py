@@ -75,6 +75,8 @@ class Subject:
 
     @cached_property
     def _of_models(self) -> Observations:
+        if (self.observations.rows["coverage"] == 1).all() and len(self.observations.rows):
+            return self.observations.pooling(*self.factors)  # Every model's own trials are the shared ones.
         return observe(self.run, Comparison().question(Question()))
 
     def _remembered(self, code: str, compute: Callable[[], pl.DataFrame]) -> Result:

@@ -78,13 +78,11 @@ def _disagreements(subject: Subject, study: StudyPage, a: str, b: str) -> Iterat
     name = study.measure(rows["metric"][0]).in_a_sentence
     # A trial may be in several subsets, and is shown once.
     distinct = rows.filter(pl.struct("trial_id", "trial_id_b", pl.col("difference").sign()).is_first_distinct())
-    sides = [
-        distinct.filter(pl.col("difference") * sign > 0).select("trial_id", "trial_id_b").rows() for sign in (1, -1)
-    ]
-    pairs = [[[(a, of_a), (b, of_b)] for of_a, of_b in trials[:_EXAMPLES_A_SIDE]] for trials in sides]
+    sides = [distinct.filter(pl.col("difference") * sign > 0).select("trial_id", "trial_id_b") for sign in (1, -1)]
+    pairs = [[[(a, of_a), (b, of_b)] for of_a, of_b in trials[:_EXAMPLES_A_SIDE].rows()] for trials in sides]
     sets = example_sets(subject.run, pairs, study.labels, subject.analysis.own_factors)
     for (first, second), trials, shown in zip([(a, b), (b, a)], sides, sets, strict=True):
-        if trials:
+        if len(trials):
             caption = f"This holds in {counted(len(trials), 'trials')}. The largest differences come first. {SHADING}"
             title = f"Where {first} has a higher {name} than {second}"
             yield Examples(title, caption, shown, folded=len(subject.models) > 2)
