@@ -131,7 +131,7 @@ def _pairs(observations: Observations, comparison: Comparison) -> list[tuple[Obs
 
     def follows(other: str) -> bool:
         """Whether it is just another name for the side, as a run is if each model has its own."""
-        return rows.select(column, other).n_unique() == rows[column].n_unique() and rows[other].n_unique() > 1
+        return rows[other].n_unique() > 1 and rows.select(column, other).n_unique() == rows[column].n_unique()
 
     redundant = [name for name, other in observations.by.items() if other == column or follows(other)]
     key = "unit"

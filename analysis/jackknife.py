@@ -132,7 +132,9 @@ def combine(function: Callable[..., np.ndarray], *parts: Jackknife) -> Jackknife
     with np.errstate(all="ignore"):
         value = float(function(*values)[0])
         for way in sorted({way for part in parts for way in part.shifts}):
-            clusters = np.unique(np.concatenate([part.shifts[way].clusters for part in parts if way in part.shifts]))
+            clusters, *others = (part.shifts[way].clusters for part in parts if way in part.shifts)
+            if not all(np.array_equal(clusters, other) for other in others):
+                clusters = np.unique(np.concatenate([clusters, *others]))
             moved = values.repeat(len(clusters), 1)
             for row, part in zip(moved, parts, strict=True):
                 if way in part.shifts:

@@ -88,7 +88,8 @@ class Observations:
             if name not in self.metrics and name not in summarised:
                 raise InputError(unknown("metric", name, [*self.rows["metric"].unique().sort(), *summarised]))
         needed = [summarised.get(name, name) for name in metrics]
-        return replace(self, rows=self.rows.filter(pl.col("metric").is_in(needed)), wanted=list(metrics))
+        kept = self.rows["metric"].is_in(needed)
+        return replace(self, rows=self.rows if kept.all() else self.rows.filter(kept), wanted=list(metrics))
 
     def kinds(self) -> list[Observations]:
         """Grouped for the plain metrics, and for each summary, as far as they are wanted."""
@@ -124,8 +125,9 @@ class Observations:
         metrics = pl.col("metric").cast(pl.Enum(list(self.metrics)))
         keys = list(dict.fromkeys([*self.by.values(), "metric"]))
         places = self.rows.select(keys).with_row_index("place").group_by(keys).agg("place")
+        order = self.rows.select("trial_id", pl.col("unit").hash(), "x", "y")
         for own in places.sort(*self.by.values(), metrics)["place"]:  # One group at a time is copied.
-            rows = self.rows[own].sort(pl.col("unit").hash(), "trial_id", "x", "y")
+            rows = self.rows[order[own].with_columns(place=own).sort(pl.all())["place"]]
             levels = {name: rows[column][0] for name, column in self.by.items()}
             yield self.notes(rows) | levels, rows
 

@@ -160,7 +160,8 @@ class Sample:
         return self.select("named_requests", f"{columns}, {SCORE} AS logprob, n_tokens, text IS NOT NULL AS in_text")
 
     def per_trial(self, rows: pl.DataFrame, *columns: pl.Expr, **named: pl.Expr) -> pl.DataFrame:
-        trials = rows.group_by(self.keys).agg(*columns, **named)
+        trials = rows.lazy().group_by(self.keys).agg(*columns, **named).collect(engine="streaming")
+        trials = trials.sort("model", "trial_id")  # A group of a large run is then copied from one place.
         if trials.select(pl.col("trial_id").n_unique().over("model") < pl.len().over("model")).to_series().any():
             raise InputError(f"Run {self.run.name}: an analysis needs factors that are constant within a trial.")
         return trials

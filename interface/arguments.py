@@ -204,7 +204,7 @@ def make_parser() -> ArgumentParser:
     _add_observation_options(analyze, 1)
     _option(analyze, "--table", "NAME", "another of the study's tables, such as findings or reliability")
 
-    compare = command("compare", "Compare models, runs or conditions on the items that they share")
+    compare = command("compare", "Compare models, runs or conditions, paired where they share items")
     _add_observation_options(compare, "+")
     _add_comparison_options(compare)
 

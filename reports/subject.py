@@ -22,6 +22,7 @@ class Subject:
         self.observations = observe(run, Question(by=by))
         fixed = ("run", "model", *self.analysis.own_factors)
         self.factors = [name for name in self.observations.by if name not in fixed]  # the data set, and crossed ones
+        self._paired: dict[tuple[str, ...], Observations] = {}
         self._results: dict[str, Result] = {}
 
     @cached_property
@@ -66,15 +67,23 @@ class Subject:
         comparison = Comparison(**options)
 
         def compute() -> pl.DataFrame:
-            pooled = [factor for factor in self.factors if factor not in by]
-            paired = self._of_models if comparison.between == "model" else self.observations.pooling(*pooled)
-            return (disagreements if items else compare)(paired.only(metric or self.analysis.headline), comparison)
+            metrics = tuple(metric or self.analysis.headline)
+            if comparison.between == "model":
+                paired = self._of_models(metrics)
+            else:
+                paired = self.observations.pooling(*(name for name in self.factors if name not in by)).only(metrics)
+            return (disagreements if items else compare)(paired, comparison)
 
         asked = options | {name: v for name, v in {"metric": metric, "by": by, "disagreements": items}.items() if v}
         return self._remembered(self._call("compare", **asked), compute)
 
+    def _of_models(self, metrics: tuple[str, ...]) -> Observations:
+        if metrics not in self._paired:
+            self._paired[metrics] = self._each_models_own.only(metrics)
+        return self._paired[metrics]
+
     @cached_property
-    def _of_models(self) -> Observations:
+    def _each_models_own(self) -> Observations:
         if (self.observations.rows["coverage"] == 1).all() and len(self.observations.rows):
             return self.observations.pooling(*self.factors)  # Every model's own trials are the shared ones.
         return observe(self.run, Comparison().question(Question()))

@@ -38,7 +38,9 @@ def connect(path: Path, *, write: bool, patience: float) -> Iterator[Opened]:
             yield connection, identifier(catalog) + ".main"
             return
         spill = stack.enter_context(tempfile.TemporaryDirectory(prefix="logitbook-"))
-        connection = stack.enter_context(closing(duckdb.connect(config={**_NO_EXTENSIONS, "temp_directory": spill})))
+        # Without those threads, what a large join has freed stays with the process.
+        settings = {**_NO_EXTENSIONS, "allocator_background_threads": "true", "temp_directory": spill}
+        connection = stack.enter_context(closing(duckdb.connect(config={**settings})))
         _attach(connection, path, write, patience)
         connection.execute(_SEAL)
         yield connection, "book.main"

@@ -9,7 +9,7 @@ from logitbook.analysis.studies import syntaxgym
 
 def observe(sample: Sample) -> pl.DataFrame:
     scores = sample.options("factors['member'] AS member").drop_nulls("member")
-    good, bad = (pl.col("logprob").filter(pl.col("member") == member).first() for member in ("good", "bad"))
+    good, bad = (pl.when(member=member).then("logprob").max() for member in ("good", "bad"))
     pairs = sample.per_trial(scores, pl.col("in_text").any(), difference=good - bad)
     scored, difference = pairs.filter(in_text=False), pl.col("difference")
     return pl.concat(

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from difflib import get_close_matches
+from functools import lru_cache
 from shlex import quote
 
 import pyarrow as pa
