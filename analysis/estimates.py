@@ -115,6 +115,6 @@ def results(observations: Observations, analysis: Analysis | None = None, table:
         raise InputError(unknown("table", table, tables))
     found = tables[table](observations)
     if "coverage" in observations.rows and table == "estimates":
-        coverage = observations.rows.select("model", "coverage").unique()
+        coverage = observations.rows.group_by("model").agg(pl.first("coverage"))
         found = found.join(coverage, "model", how="left", maintain_order="left")
     return found

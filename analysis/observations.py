@@ -126,8 +126,10 @@ class Observations:
         keys = list(dict.fromkeys([*self.by.values(), "metric"]))
         places = self.rows.select(keys).with_row_index("place").group_by(keys).agg("place")
         order = self.rows.select("trial_id", pl.col("unit").hash(), "x", "y")
-        for own in places.sort(*self.by.values(), metrics)["place"]:  # One group at a time is copied.
-            rows = self.rows[order[own].with_columns(place=own).sort(pl.all())["place"]]
+        for group in places.sort(*self.by.values(), metrics)["place"]:
+            own = order[group].with_columns(place=group).sort(pl.all())["place"]
+            is_stretch = own.is_sorted() and own[-1] - own[0] == len(own) - 1
+            rows = self.rows.slice(own[0], len(own)) if is_stretch else self.rows[own]  # Only one group is copied.
             levels = {name: rows[column][0] for name, column in self.by.items()}
             yield self.notes(rows) | levels, rows
 

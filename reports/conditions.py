@@ -20,9 +20,9 @@ def own_conditions(subject: Subject, *, of_words: bool) -> list[str]:
     of_trials = [name for name in types if name in run.factor_types]
     marks = [name for name in types if of_words and name not in of_trials and types[name] in ("VARCHAR", "BOOLEAN")]
     one_a_trial = "count(DISTINCT (trial_id, level)) = count(DISTINCT trial_id)"
-    found = _with_few_levels(subject, "named_requests", of_trials, one_a_trial) | _with_few_levels(
-        subject, "words", marks
-    )
+    requests = "(SELECT run, model, trial_id, factors FROM named_runs JOIN raw_requests USING (design))"
+    found = _with_few_levels(subject, requests, of_trials, one_a_trial)
+    found |= _with_few_levels(subject, "words", marks)
     return [name for name in types if name in found][:_MOST_CONDITIONS]
 
 
