@@ -32,9 +32,9 @@ STUDIES = {
     "minimal-pairs": ("prompting/blimp_original", 200, {}),
     "multiple-choice": ("rationales/commonsense_qa.validation.jsonl", 200, {}),
     "surprisal": ("generation/roc_stories.test.jsonl", 200, {"text": "continuation"}),
-    "prompting": ("prompting", 1, {"experiments": "1,2"}),
+    "prompting": ("prompting", 12, {"experiments": "1,2"}),
     "task-learning": ("icl", 4, {"datasets": "sst2", "k": "8"}),
-    "label-sensitivity": ("icl", 12, {"datasets": "sst2", "methods": "direct"}),
+    "label-sensitivity": ("icl", 12, {"datasets": "sst2", "methods": "direct", "seeds": "13,21"}),
     "numerical-planning": ("generation", 20, SHORT),
     "content-control": ("generation", 10, {"tasks": "keywords", **SHORT}),
     "stories": ("generation", 32, {"datasets": "roc_stories", "decoders": "nucleus,typical", "max_new_tokens": 48}),
@@ -43,8 +43,8 @@ STUDIES = {
     "pinto": (
         "rationales",
         8,
-        {"datasets": "commonsense_qa", "reasoner": "google-t5/t5-small", "methods": "pinto", "train_items": 16}
-        | {"seeds": 1, "epochs": 1, "batch_size": 8, "max_new_tokens": 12},
+        {"datasets": "commonsense_qa", "reasoner": "google-t5/t5-small", "methods": "pinto", "train_items": 8}
+        | {"seeds": 1, "epochs": 1, "batch_size": 4, "max_new_tokens": 12},
     ),
 }
 CLOCKED = {

@@ -24,7 +24,7 @@ class Client:
 
     def __init__(self, endpoint: Endpoint) -> None:
         if find_spec("openai") is None:
-            raise LogitbookError("Served models need the openai client: pip install 'logitbook[served]'")
+            raise LogitbookError("Served models need the openai client: pip install openai")
         import openai
 
         self._endpoint = endpoint

@@ -1,6 +1,7 @@
 """Finding, identifying and loading models."""
 
 import copy
+import hashlib
 import json
 import os
 import shutil
@@ -45,6 +46,20 @@ def test_weights_overwritten_in_place_are_never_served_old_results(network, monk
 
     assert score(model, name="run") == expected(other)
     assert column("SELECT logprob FROM scores WHERE run LIKE 'run~%'") == [expected(network)]
+
+
+@pytest.mark.parametrize("has_change_time", [True, False])
+def test_a_remembered_hash_is_dropped_when_only_the_content_differs(has_change_time, monkeypatch):
+    monkeypatch.setattr(file_hashes, "_SETTLED_AFTER_SECONDS", 0)
+    (file := Path("weights")).write_bytes(bytes(100_000))
+    before, _ = file.stat(), file_hashes.hash_files([file])
+    time.sleep(0.02)
+    file.write_bytes(content := bytes(99_999) + b"1" if has_change_time else b"1" * 100_000)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    if not has_change_time:
+        stat = Path.stat
+        monkeypatch.setattr(Path, "stat", lambda path, **options: before if path == file else stat(path, **options))
+    assert file_hashes.hash_files([file]) == [hashlib.sha256(content).hexdigest()]
 
 
 def test_a_copy_of_a_model_shares_its_results(folder, no_loading):
