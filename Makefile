@@ -4,6 +4,8 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # A strict editable install links each file, so it is repeated when a folder gains one.
 FOLDERS := $(shell find store extract analysis reports interface -type d -not -name __pycache__)
 EDITABLE := --config-settings editable_mode=strict
+# Installing compiles nothing, which saves minutes. So each module has to keep its bytecode once it is imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo setup test lint benchmark
 

@@ -1,5 +1,6 @@
 import json
 import logging
+import signal
 from dataclasses import dataclass
 
 import pytest
@@ -7,6 +8,8 @@ from helpers import save, tiny
 
 import logitbook
 from logitbook.cli import main
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts deaf to Ctrl-C.
 
 
 @pytest.fixture(autouse=True)

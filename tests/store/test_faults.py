@@ -211,7 +211,7 @@ def ctrl_c_after(seconds):
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_ctrl_c_inside_a_query_is_an_interruption(stored, cli):
-    endless = "SELECT sum(hash(n)) FROM range(10_000_000_000_000) AS numbers(n)"
+    endless = "SELECT sum(hash(n)) FROM range(20_000_000_000) AS numbers(n)"
     with ctrl_c_after(0.5):
         ran = cli("sql", endless, "--store", STORE)
     assert (ran.status, ran.err.split(".")[0]) == (1, "Interrupted")
