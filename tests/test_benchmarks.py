@@ -13,7 +13,9 @@ from logitbook.store import Store
 def test_a_random_llama_beside_lm_eval(monkeypatch, capsys):
     shape = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
     monkeypatch.setitem(random_llama.SHAPES, "random-1b", shape)
-    arguments = "--models random-1b --workloads pairs prompts --dtype bfloat16 --scale 0.02 --repeats 1 --no-processes"
+    monkeypatch.setattr(scoring, "best_product", lambda *_: 1e11)  # In bfloat16, a CPU may need half a minute.
+    arguments = "--models random-1b --workloads pairs prompts --dtype bfloat16 --scale 0.02 --repeats 1 "
+    arguments += "--no-processes --no-stock"
     scoring.main(arguments.split())
     rows = [[cell.strip() for cell in line.split("|")] for line in capsys.readouterr().out.splitlines() if "|" in line]
     assert [row[1] for row in rows[2:]] == ["pairs", "prompts", "geometric mean"]

@@ -91,7 +91,7 @@ def test_the_demo(cli):
     direct = {row["experiment"]: row for row in rows if row["method"] == "Direct"}
     assert {experiment: row["n"] for experiment, row in direct.items()} == {"1": 40, "2": 40, "3a": 72, "3b": 72}
     assert direct["2"]["ci_low"] > 0.5
-    assert "Direct measurement does better" in Path("report/index.html").read_text(encoding="utf-8")
+    assert "Does direct measurement do better than prompting?" in Path("report/index.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.usefixtures("_tiny_models")
