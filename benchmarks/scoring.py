@@ -22,6 +22,9 @@ from tabulate import tabulate
 from workloads import DEFAULT_DATA, WORKLOADS, requests
 
 import logitbook
+from logitbook.extract.models.hub import cap_timeout
+
+cap_timeout()  # The peers fetch models too.
 
 # model: (peer, workloads, share of the usual size)
 SPECIAL_CASES = {

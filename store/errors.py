@@ -1,11 +1,15 @@
 """Errors that are shown to the user as a message, without a traceback."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
 import duckdb
+
+# How DuckDB passes on a Ctrl-C that comes during a query, or while it calls back into Python
+_INTERRUPTED = re.compile(r"^Query interrupted$|^[\w ]+ Error: .*failed: KeyboardInterrupt")
 
 
 class LogitbookError(Exception):
@@ -33,13 +37,11 @@ def explained(action: str, path: Path, comfort: str = "") -> Iterator[None]:
     """Turn the system's and DuckDB's errors into ours: Cannot ACTION PATH: CAUSE. COMFORT"""
     try:
         yield
-    except LogitbookError:
-        raise
-    except RuntimeError as error:
-        if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C
+    except (LogitbookError, RuntimeError, OSError, duckdb.Error) as error:
+        if _INTERRUPTED.search(str(error)):
             raise KeyboardInterrupt from None
-        raise
-    except (OSError, duckdb.Error) as error:
+        if isinstance(error, LogitbookError | RuntimeError):
+            raise
         kind = FileError if isinstance(error, OSError | duckdb.IOException) else LogitbookError
         cause = getattr(error, "strerror", None) or str(error)
         raise kind(f"Cannot {action} {path}: {cause.rstrip('.')}. {comfort}".strip()) from error

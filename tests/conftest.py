@@ -8,7 +8,9 @@ from helpers import save, tiny
 
 import logitbook
 from logitbook.cli import main
+from logitbook.extract.models.hub import cap_timeout
 
+cap_timeout()  # The tests also fetch models through transformers.
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts deaf to Ctrl-C.
 
 

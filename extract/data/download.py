@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
+from logitbook.extract.models.hub import cap_timeout
 from logitbook.store.cache import cache_folder
 from logitbook.store.errors import LogitbookError
 
@@ -27,6 +28,7 @@ def download_hub_split(repository: str, configuration: str, split: str) -> Path:
     """From the hub's own Parquet copy, which needs none of a data set's code. The run records the file's hash."""
     from huggingface_hub import hf_hub_download
 
+    cap_timeout()
     try:
         name = f"{configuration}/{split}/0000.parquet"
         return Path(hf_hub_download(repository, name, repo_type="dataset", revision="refs/convert/parquet"))

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from python_calamine import CalamineError, CalamineWorkbook
-
 from logitbook.extract.data.grid import HEADER_WITHIN, Grid, names_any
 from logitbook.extract.data.limits import MOST_FILE_BYTES, MOST_WORKBOOK_BYTES, MOST_WORKBOOK_CELLS, require_within
 from logitbook.extract.data.parts import Part, parts_of
@@ -20,6 +18,8 @@ _SHARED_TEXT = re.compile(rb"""\st=["']s["'][^<>]*+>\s*<(?:\w+:)?v>([0-9]{1,12})
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Iterator[Part]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
     try:
         _require_room(path)
         with CalamineWorkbook.from_path(path) as book:

@@ -36,6 +36,13 @@ def training_step(name: str) -> int | None:
     return int(match[1]) * (1000 if match[2] else 1) if match else None
 
 
+def cap_timeout() -> None:
+    """HF_HUB_ETAG_TIMEOUT may be huge, to mean for ever. The hub's HTTP library overflows past 24 days."""
+    from huggingface_hub import constants
+
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 24 * 3600)
+
+
 def locate(name: str, patterns: list[str]) -> Path:
     """A local folder as it is, or the hub's snapshot with the files that match."""
     from huggingface_hub import errors, snapshot_download
@@ -52,6 +59,7 @@ def locate(name: str, patterns: list[str]) -> Path:
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **options | {"delay": 1})
 
+    cap_timeout()
     try:
         return Path(
             snapshot_download(

@@ -54,7 +54,9 @@ class Gate(http.server.BaseHTTPRequestHandler):
         pass
 
 
-def test_a_gated_model_says_how_to_get_it(hub_at):
+@pytest.mark.parametrize("timeout", [10, 1_500_000_000])
+def test_a_gated_model_says_how_to_get_it(hub_at, timeout, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", timeout)
     with http.server.HTTPServer(("127.0.0.1", 0), Gate) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         hub_at(server.server_port)

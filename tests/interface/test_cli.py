@@ -91,6 +91,7 @@ def test_scoring_needs_no_analysis_library(folder):
     code = """if True:
         import sys
         sys.modules.update(dict.fromkeys(["polars", "altair", "statsmodels", "pydantic", "vl_convert"]))
+        sys.modules.update(dict.fromkeys(["python_calamine", "pooch", "nltk", "rapidfuzz", "openai", "ray"]))
         import logitbook, logitbook.cli
         open("a.txt", "w").write("Hi.")
         logitbook.cli.main(["score", "a.txt", "--model", sys.argv[1], "--format", "json"])

@@ -219,6 +219,18 @@ def test_ctrl_c_inside_a_query_is_an_interruption(stored, cli):
         logitbook.sql(endless, store=STORE)
 
 
+def test_ctrl_c_while_duckdb_reads_the_spool_is_an_interruption(stored, monkeypatch):
+    class Interrupted:
+        def __arrow_c_stream__(self, *_, **__):
+            raise KeyboardInterrupt
+
+        __arrow_c_schema__ = __arrow_c_stream__
+
+    monkeypatch.setattr("logitbook.store.spool.Spool.read", lambda *_: {"runs": Interrupted()})
+    with pytest.raises(KeyboardInterrupt):
+        logitbook.sql("FROM runs", store=STORE)
+
+
 def test_names_that_look_like_paths_touch_no_other_file(stored, tmp_path):
     up = "x/../../../escaped"
     with duckdb.connect(STORE) as tampering:
