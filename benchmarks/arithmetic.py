@@ -25,9 +25,9 @@ def best_product(device, dtype):
 
 
 class Needs:
-    """Each distinct prefix goes through the layers once, and through the output layer if it predicts a scored token.
+    """Each distinct prefix goes through the layers once, and through the output layer if a stored value comes from it.
 
-    Attention is left out, and so is the distribution after a text's last token, which we compute for word ends.
+    That includes a text's last token, after which the probability of a word's end is stored.
     """
 
     def __init__(self, source):
@@ -37,14 +37,16 @@ class Needs:
         self.head = model.get_output_embeddings().weight.numel()
         layers = [module for module in model.base_model.modules() if not isinstance(module, torch.nn.Embedding)]
         self.body = sum(weight.numel() for layer in layers for weight in layer.parameters(False) if weight.dim() == 2)
+        self.attention = 2 * model.config.num_hidden_layers * model.config.hidden_size  # for each token attended to
 
     def operations(self, work):
-        nodes, predicting = {}, set()
+        nodes, read, n_attended = {}, set(), 0
         for context, continuation in work:
             before, ids = self.tokenizer([context, context + continuation], add_special_tokens=False).input_ids
             node = None
-            for depth, token in enumerate(ids[:-1] if before else [None, *ids[:-1]], 1):
+            for depth, token in enumerate(ids if before else [None, *ids], 1):
+                n_attended += depth * ((node, token) not in nodes)
                 node = nodes.setdefault((node, token), len(nodes))
                 if depth >= len(before):
-                    predicting.add(node)
-        return 2 * (len(nodes) * self.body + len(predicting) * self.head)
+                    read.add(node)
+        return 2 * (len(nodes) * self.body + n_attended * self.attention + len(read) * self.head)

@@ -94,7 +94,7 @@ class Store:
                 cursor.execute(f"USE {catalog}; BEGIN")
                 spooled = self.spool.read(files)
                 insert_arrivals(cursor, catalog, spooled)
-                if spooled.keys() & {"runs", "training"}:
+                if "training" in spooled or ("runs" in spooled and _gains_a_run(cursor)):
                     create_views(cursor, temporary=False)
                 _leave_logits_in_place(cursor)
                 cursor.execute("COMMIT")
@@ -145,6 +145,12 @@ class Store:
 
 def has_logits(connection: duckdb.DuckDBPyConnection) -> bool:
     return bool(connection.execute("SELECT 1 FROM raw_results WHERE has_logits LIMIT 1").fetchall())
+
+
+def _gains_a_run(connection: duckdb.DuckDBPyConnection) -> bool:
+    """A run's steps add no column to the views, which take a while to define."""
+    has_no_views = "NOT EXISTS (FROM duckdb_views() WHERE view_name = 'named_runs' AND NOT temporary)"
+    return bool(connection.execute(f"FROM new_runs WHERE parent = '' OR {has_no_views}").fetchall())
 
 
 def _leave_logits_in_place(connection: duckdb.DuckDBPyConnection) -> None:

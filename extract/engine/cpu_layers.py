@@ -74,13 +74,14 @@ def can_pack(model: nn.Module) -> bool:
 
 
 def pack_layers(roots: Iterable[nn.Module]) -> None:
+    fuses = most_rows_that_gain() == math.inf  # Where oneDNN gains little, its activations are slower than PyTorch's.
     for parent in [module for root in roots for module in root.modules()]:
         for name, child in parent.named_children():
             if type(child) in (nn.Linear, Conv1D):
                 setattr(parent, name, PackedLinear(child, most_rows_that_gain()))
         for layer_name, activation_name in _FUSABLE:
             layer, activation = getattr(parent, layer_name, None), type(getattr(parent, activation_name, None)).__name__
-            if isinstance(layer, PackedLinear) and activation in _ACTIVATIONS:
+            if fuses and isinstance(layer, PackedLinear) and activation in _ACTIVATIONS:
                 layer.activation = _ACTIVATIONS[activation]
                 setattr(parent, activation_name, nn.Identity())
 
