@@ -4,7 +4,8 @@ SELECT named_runs.run, named_runs.model, named_runs.scorer, raw_requests.*,
     (run_number << 44) + request_id AS place -- sorts as run, model and request_id do, in a quarter of the time
 FROM (SELECT *, row_number() OVER (ORDER BY run, model) AS run_number FROM named_runs) AS named_runs
 JOIN raw_requests USING (design)
-LEFT JOIN raw_results ON raw_results.scorer = named_runs.scorer AND raw_results.input = raw_requests.input;
+-- The scorers are few. Joining by their hashes spares a copy of the key's text for each request.
+LEFT JOIN raw_results ON hash(raw_results.scorer) = hash(named_runs.scorer) AND raw_results.input = raw_requests.input;
 
 CREATE OR REPLACE {temporary} VIEW named_tokens AS
 SELECT run, model, item, trial_id, request_id, factors, word_start_logprob, vocabulary, raw_tokens.*
