@@ -54,12 +54,19 @@ class PackedLinear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         name, variant = self.activation
-        if (n_rows := inputs.numel() // inputs.shape[-1]) <= self._most_rows:
-            self._rows_seen += max(n_rows, _ROWS_A_READING)
-            if self._packed is not None or self._rows_seen >= _ROWS_THAT_REPAY:
-                return torch.ops.mkldnn._linear_pointwise(inputs, self.pack()._packed, self.bias, name, [], variant)
-        outputs = linear(inputs, self._matrix, self.bias)
+        if not self._takes_packed(inputs.numel() // inputs.shape[-1]):
+            outputs = linear(inputs, self._matrix, self.bias)
+        elif self._most_rows == math.inf:
+            return torch.ops.mkldnn._linear_pointwise(inputs, self.pack()._packed, self.bias, name, [], variant)
+        else:  # Where oneDNN gains so little, its activations are slower than PyTorch's.
+            outputs = torch.ops.mkldnn._linear_pointwise(inputs, self.pack()._packed, self.bias, "none", [], "")
         return gelu(outputs, approximate=variant) if name == "gelu" else silu(outputs) if name == "swish" else outputs
+
+    def _takes_packed(self, n_rows: int) -> bool:
+        if n_rows > self._most_rows:
+            return False
+        self._rows_seen += max(n_rows, _ROWS_A_READING)
+        return self._packed is not None or self._rows_seen >= _ROWS_THAT_REPAY
 
 
 def can_pack(model: nn.Module) -> bool:
@@ -74,14 +81,13 @@ def can_pack(model: nn.Module) -> bool:
 
 
 def pack_layers(roots: Iterable[nn.Module]) -> None:
-    fuses = most_rows_that_gain() == math.inf  # Where oneDNN gains little, its activations are slower than PyTorch's.
     for parent in [module for root in roots for module in root.modules()]:
         for name, child in parent.named_children():
             if type(child) in (nn.Linear, Conv1D):
                 setattr(parent, name, PackedLinear(child, most_rows_that_gain()))
         for layer_name, activation_name in _FUSABLE:
             layer, activation = getattr(parent, layer_name, None), type(getattr(parent, activation_name, None)).__name__
-            if fuses and isinstance(layer, PackedLinear) and activation in _ACTIVATIONS:
+            if isinstance(layer, PackedLinear) and activation in _ACTIVATIONS:
                 layer.activation = _ACTIVATIONS[activation]
                 setattr(parent, activation_name, nn.Identity())
 
