@@ -15,7 +15,7 @@ from logitbook.analysis.jackknife import ALPHA, Jackknife, Unpaired, difference
 from logitbook.analysis.observations import Levels, Observations, stack_tables
 from logitbook.analysis.power import items_to_detect
 from logitbook.analysis.testing import ADJUSTMENTS, adjust
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import InputError, require_known
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +45,7 @@ class Comparison:
     same_ids: bool = False  # whether an id means one item in all the data sets
 
     def __post_init__(self) -> None:
-        if self.adjust not in ADJUSTMENTS:
-            raise InputError(unknown("adjustment", self.adjust, ADJUSTMENTS))
+        require_known("adjustment", [self.adjust], ADJUSTMENTS)
         if any(size is not None and not size > 0 for size in (self.margin, self.detect)):
             raise InputError("`margin` and `detect` should be above 0.")
 

@@ -10,7 +10,7 @@ import polars as pl
 from logitbook.analysis.observations import Observations
 from logitbook.analysis.runs import Analysis, Run, Sample
 from logitbook.analysis.studies import ANALYSES
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import InputError, require_known
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +30,7 @@ class Question:
     if_present: Sequence[str] = ()  # the same, for factors that the data need not have
 
     def __post_init__(self) -> None:
-        if self.items not in ("shared", "own"):
-            raise InputError(unknown("choice of items", str(self.items), ["shared", "own"]))
+        require_known("choice of items", [self.items], ["shared", "own"])
 
     def clusters(self, factors: Sequence[str]) -> list[str]:
         """Items are the independent units, and seeds are a sample too."""
@@ -45,8 +44,7 @@ class Question:
 
 
 def analysis_of(study: str) -> Analysis:
-    if study not in ANALYSES:
-        raise InputError(unknown("study in this release called", study, ANALYSES))
+    require_known("study in this release called", [study], ANALYSES)
     return ANALYSES[study]
 
 
@@ -111,8 +109,7 @@ def observe_scores(study: str, scores: pl.DataFrame, question: Question) -> Obse
 def results(observations: Observations, analysis: Analysis | None = None, table: str = "estimates") -> pl.DataFrame:
     """The estimates, or another of the study's tables."""
     tables = {"estimates": Observations.estimates, **(analysis.tables if analysis else {})}
-    if table not in tables:
-        raise InputError(unknown("table", table, tables))
+    require_known("table", [table], tables)
     found = tables[table](observations)
     if "coverage" in observations.rows and table == "estimates":
         coverage = observations.rows.group_by("model").agg(pl.first("coverage"))

@@ -14,7 +14,7 @@ from logitbook.analysis.frames import as_frame, class_codes, numbers
 from logitbook.analysis.intervals import Estimate, within
 from logitbook.analysis.jackknife import Jackknife, Units, difference
 from logitbook.analysis.metrics import Metric
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import InputError, require_known
 
 _CORRELATIONS = {"pearson": metrics.PEARSON, "spearman": metrics.SPEARMAN}
 
@@ -53,8 +53,7 @@ def spearman(x: Any, y: Any, clusters: Any = None) -> Estimate:
 
 def correlation_difference(x: Any, first: Any, second: Any, clusters: Any = None, method: str = "pearson") -> Estimate:
     """How much more `first` correlates with `x` than `second` does, on the same rows."""
-    if method not in _CORRELATIONS:
-        raise InputError(unknown("correlation", method, _CORRELATIONS))
+    require_known("correlation", [method], _CORRELATIONS)
     return within(-2, 2)(difference(*(_statistic(_CORRELATIONS[method], x, y, clusters) for y in (first, second))))
 
 

@@ -8,10 +8,10 @@ import polars as pl
 
 from logitbook.analysis import calibration, metrics
 from logitbook.analysis.estimates import UNIT, Question
-from logitbook.analysis.names import ITEM_COLUMNS, plain_name
 from logitbook.analysis.observations import Observations
-from logitbook.store.errors import InputError, unknown
-from logitbook.store.numerals import read_numbers
+from logitbook.store.errors import InputError, require_known, unknown
+from logitbook.store.text.names import ITEM_COLUMNS, normal, spellings
+from logitbook.store.text.numerals import read_numbers
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +41,8 @@ def as_frame(data: Any) -> pl.DataFrame:
 
 def find(table: pl.DataFrame, *names: str) -> str | None:
     """The table's own spelling of the first of these columns that it has."""
-    spellings = {plain_name(column): column for column in table.columns}
-    return next(
-        (name if name in table else spellings[plain_name(name)] for name in names if plain_name(name) in spellings),
-        None,
-    )
+    known = spellings(table.columns)
+    return next((name if name in table else known[normal(name)] for name in names if normal(name) in known), None)
 
 
 def column(table: pl.DataFrame, *names: str) -> pl.Series:
@@ -169,8 +166,7 @@ def _usual_metric(values: list[pl.Series]) -> str:
 
 
 def _x_and_y(name: str, values: list[pl.Series]) -> dict[str, pl.Series | pl.Expr]:
-    if name not in METRICS:
-        raise InputError(unknown("metric", name, METRICS))
+    require_known("metric", [name], METRICS)
     wanted = METRICS[name].columns
     if len(values) != len(wanted):
         raise InputError(f"The metric {name} takes the columns: {', '.join(wanted)}. Give them with --value.")

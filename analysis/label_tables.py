@@ -7,9 +7,10 @@ from typing import Any
 import polars as pl
 
 from logitbook.analysis.estimates import Question
-from logitbook.analysis.frames import ITEM_COLUMNS, as_frame, column, find, numbers, observe_table
+from logitbook.analysis.frames import as_frame, column, find, numbers, observe_table
 from logitbook.analysis.label_effects import LINE, RATIO, label_effects
 from logitbook.store.errors import InputError
+from logitbook.store.text.names import ITEM_COLUMNS
 
 _CONDITIONS = {
     **dict.fromkeys(["uniform", "random"], "uniform"),

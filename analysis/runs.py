@@ -12,9 +12,10 @@ import polars as pl
 from logitbook.analysis.metrics import Metric
 from logitbook.analysis.observations import Observations, Summary
 from logitbook.analysis.served import SCORE, Serving
-from logitbook.store.errors import InputError, unknown
-from logitbook.store.factors import literal, typed_factor
+from logitbook.store.errors import InputError, require_known, unknown
+from logitbook.store.factors import typed_factor
 from logitbook.store.keys import KEY_BYTES, digest
+from logitbook.store.quoting import literal
 from logitbook.store.records import GIVEN
 
 
@@ -117,8 +118,7 @@ class Sample:
             return list(default or levels[:1])
         named: Any = self._levels[factor] or levels
         asked = list(map(str, named if isinstance(named, list | tuple) else [named]))
-        for level in set(asked) - set(levels):
-            raise InputError(unknown(factor, str(level), levels))
+        require_known(factor, asked, levels)
         return asked
 
     def wants(self, metrics: Iterable[str]) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 import duckdb
 import polars as pl
 
-from logitbook.store.factors import literal
+from logitbook.store.quoting import literal
 
 # For a row of `named_requests` or `steps`. The option that a reply in text names scores 1, and the others 0.
 SCORE = "if(text IS NULL, logprob, coalesce(chosen, false)::DOUBLE)"

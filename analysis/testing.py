@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import require_known
 
 # From ascending p-values, and for each the number of tests from it on. statsmodels has both, but takes 2 s to import.
 ADJUSTMENTS = {
@@ -17,8 +17,7 @@ ADJUSTMENTS = {
 
 def adjust(p_values: Any, method: str = "holm") -> pl.Series:
     """Holm's or Benjamini and Hochberg's adjusted p-values. A missing one stays missing, and is no test."""
-    if method not in ADJUSTMENTS:
-        raise InputError(unknown("adjustment", method, ADJUSTMENTS))
+    require_known("adjustment", [method], ADJUSTMENTS)
     p = pl.Series(p_values, dtype=pl.Float64).to_numpy().copy()
     tested = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
     p[tested] = np.minimum(ADJUSTMENTS[method](p[tested], np.arange(len(tested), 0, -1)), 1)

@@ -131,8 +131,8 @@ def write(store, clock, n_tokens, n_models, length):
     for number in range(n_models):
         run = run_record(f"model-{number}", len(ids))
         with clock.running():
-            writer.add_scorer(ScorerRecord(run.scorer, run.scorer, "causal", "words", parameters=10**8 << number))
-            writer.add_run(run)
+            writer.add(ScorerRecord(run.scorer, run.scorer, "causal", "words", parameters=10**8 << number))
+            writer.add(run)
         for chosen in np.split(rng.permutation(len(ids)), range(step, len(ids), step)):  # The engine sorts by text.
             inputs = requests["input"].take(chosen)
             results = results_of(rng, run.scorer, inputs, ids[chosen], chosen % 2 == 0, Detail())

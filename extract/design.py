@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from logitbook.extract.data.limits import MOST_TEXT_CHARACTERS
 from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.sources import read_tables
-from logitbook.extract.data.table import Table, normal
+from logitbook.extract.data.table import Table
 from logitbook.extract.settings import Settings
 from logitbook.extract.templates import slots
 from logitbook.extract.trials import Notes, Room, Study, Sweep, SweepStudy, Trial
@@ -23,6 +23,7 @@ from logitbook.store.errors import InputError
 from logitbook.store.factors import type_of
 from logitbook.store.keys import digest, input_key
 from logitbook.store.records import REQUESTS
+from logitbook.store.text.names import normal
 
 _PLANNED = pa.schema(
     [*REQUESTS, ("dataset", pa.string()), ("where", pa.string()), ("is_cut", pa.bool_()), ("is_unplanned", pa.bool_())]

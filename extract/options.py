@@ -11,11 +11,12 @@ from itertools import product, takewhile
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, Literal
 
-from logitbook.extract.data.table import Row, Table, normal
+from logitbook.extract.data.table import Row, Table
 from logitbook.extract.data.values import as_text
 from logitbook.extract.rows import Rows
 from logitbook.extract.settings import Settings, setting
 from logitbook.store.errors import InputError
+from logitbook.store.text.names import spellings
 
 QUESTION_COLUMNS = ("question", "question_stem")
 ANSWER_COLUMNS = ("answer", "answerKey", "answer_key", "correct", "gold", "label")
@@ -115,7 +116,7 @@ class Options:
 
 def _option_columns(columns: list[str]) -> list[str]:
     """A run such as A, B, C or option_1, option_2, with no gap."""
-    spelling = {normal(column): column for column in columns}
+    spelling = spellings(columns)
     stems = [stem + gap for stem in ("choice", "option", "ending", "answer") for gap in ("", "_")]
     for stem, marks in [*product(stems, [ascii_lowercase, range(100), range(1, 100)]), ("", ascii_lowercase)]:
         names = list(takewhile(spelling.__contains__, (f"{stem}{mark}" for mark in marks)))

@@ -68,7 +68,7 @@ class Recorder:
             writer.add_vocabulary(*vocabulary)
             self.held = replace(self.held, vocabularies=self.held.vocabularies | {vocabulary[0]})
         if not self.held.has_scorer:
-            writer.add_scorer(backend.record())
+            writer.add(backend.record())
             self.held = replace(self.held, has_scorer=True)
 
     def add_part(self, number: int, requests: pa.Table, n_unplanned: int, writer: Writer) -> None:
@@ -77,7 +77,7 @@ class Recorder:
             writer.add_requests(self.run.design, number, requests.select(REQUESTS.names))
         self.run = replace(self.run, n_requests=self.run.n_requests + n_unplanned, started_at=_now())
         if self.run.n_requests > self.held.n_requests:
-            writer.add_run(self.run)
+            writer.add(self.run)
         if self.held.displaced:
             log.warning(
                 "The run %r had other data, settings or weights. Those results of %s stay, under a name that "

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from logitbook.extract.data.limits import MOST_CROSSED_BYTES, MOST_CROSSED_ROWS, require_within
-from logitbook.extract.data.table import Row, Table, normal
+from logitbook.extract.data.table import Row, Table
 from logitbook.extract.settings import Settings
 from logitbook.extract.templates import Crossing, Template, slots
 from logitbook.extract.trials import Notes, Request, Trial, Word
 from logitbook.store.errors import InputError
+from logitbook.store.text.names import normal
 
 log = logging.getLogger(__name__)
 

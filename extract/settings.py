@@ -11,7 +11,7 @@ from types import NoneType, UnionType
 from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
 
 from logitbook.extract.data.text_file import AUTO, require_encoding
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import InputError, require_known
 from logitbook.store.records import Detail
 
 # Raise it with any change to what a request's stored values mean. It is part of every key.
@@ -34,9 +34,7 @@ def setting(default: Any, meaning: str) -> Any:
 def listed(kind: str, text: str, known: Collection[str]) -> list[str]:
     """The distinct names in a setting such as `a,b`."""
     names = list(dict.fromkeys(name.strip() for name in text.split(",")))
-    for name in names:
-        if name not in known:
-            raise InputError(unknown(kind, name, known))
+    require_known(kind, names, known)
     return names
 
 
@@ -113,9 +111,7 @@ class Settings(Rules):
 def converted(values: Mapping[str, object], kind: type, known: Collection[str]) -> dict[str, Any]:
     """The values as the types of the class's fields."""
     types = get_type_hints(kind)
-    for name in values:
-        if name not in known:
-            raise InputError(unknown("setting", name, known))
+    require_known("setting", values, known)
     return {name: _convert(name, value, types[name]) for name, value in values.items()}
 
 
@@ -127,8 +123,7 @@ def _convert(name: str, value: object, wanted: Any) -> Any:
     if get_origin(wanted) is tuple:
         return tuple(_convert(name, one, str) for one in (value if isinstance(value, list | tuple) else [value]))
     if get_origin(wanted) is Literal:
-        if value not in get_args(wanted):
-            raise InputError(unknown(f"{name} called", str(value), get_args(wanted)))
+        require_known(f"{name} called", [value], get_args(wanted))
         return value
     kind = get_origin(wanted) or wanted
     parsed = value

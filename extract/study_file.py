@@ -11,7 +11,7 @@ from logitbook.extract.data.limits import MOST_STUDY_FILE_BYTES, require_within
 from logitbook.extract.data.text_file import TextFile
 from logitbook.extract.studies import STUDIES, AnyStudy
 from logitbook.extract.writing.settings import NONE, STEP_SETTINGS
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import InputError, require_known, unknown
 
 _OWN_KEYS = {"name", "data"}
 _PATHS = ("train", "demonstrations", "models")
@@ -44,8 +44,7 @@ def find_study(study: str | PathLike[str]) -> StudyFile:
 
 
 def _built_in(name: str) -> AnyStudy:
-    if name not in STUDIES:
-        raise InputError(unknown("study", name, STUDIES))
+    require_known("study", [name], STUDIES)
     return STUDIES[name]
 
 

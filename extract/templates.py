@@ -14,9 +14,10 @@ from logitbook.extract.data.limits import (
     MOST_TEXT_CHARACTERS,
     require_within,
 )
-from logitbook.extract.data.table import Row, normal
+from logitbook.extract.data.table import Row
 from logitbook.extract.data.values import as_text
 from logitbook.store.errors import InputError, unknown
+from logitbook.store.text.names import normal, spellings
 
 _SLOT = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 
@@ -32,7 +33,7 @@ class Template:
     @classmethod
     def parse(cls, text: str, names: Collection[str], source: str) -> Template:
         require_within(MOST_TEMPLATE_CHARACTERS, len(text), "characters", f"{source}: a template")
-        spelling = {normal(name): name for name in names}
+        spelling = spellings(names)
         parts: list[tuple[str, str | None]] = []
         done = 0
         for match in _SLOT.finditer(text):

@@ -18,7 +18,7 @@ from logitbook.extract.data.text_file import AUTO
 from logitbook.own_tables import is_file_name, names_in, own_table
 from logitbook.reading import sql
 from logitbook.store import DEFAULT_STORE, InputError, Store
-from logitbook.store.errors import unknown
+from logitbook.store.errors import require_known
 
 Names = str | Sequence[str] | None  # a list, or one text with commas
 
@@ -129,8 +129,7 @@ class _Options:
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> _Options:
         known = [option.name for option in fields(cls)]
-        for name in options.keys() - known:
-            raise InputError(unknown("option", name, known))
+        require_known("option", options, known)
         return cls(**options)
 
     @property

@@ -13,11 +13,11 @@ from logitbook.extract.data.formats import FORMATS
 from logitbook.extract.data.parquet import open_parquet
 from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.sources import read_tables
-from logitbook.extract.data.table import normal
 from logitbook.extract.data.text_file import AUTO
 from logitbook.store.errors import InputError
 from logitbook.store.factors import type_of
-from logitbook.store.numerals import has_separators, read_numbers
+from logitbook.store.text.names import normal
+from logitbook.store.text.numerals import has_separators, read_numbers
 
 _ARROW_TYPES = {"BOOLEAN": pa.bool_(), "BIGINT": pa.int64(), "DOUBLE": pa.float64()}
 

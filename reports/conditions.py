@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from logitbook.analysis.names import ITEM_COLUMNS, plain_name
 from logitbook.reports.subject import Subject
+from logitbook.store.text.names import ITEM_COLUMNS, normal
 
 _MOST_LEVELS = 8
 _MOST_CONDITIONS = 3
@@ -15,7 +15,7 @@ def own_conditions(subject: Subject, *, of_words: bool) -> list[str]:
     types = {
         name: kind
         for name, kind in sorted(run.factors.items(), key=lambda factor: factor[1] not in ("VARCHAR", "BOOLEAN"))
-        if name not in subject.observations.by and plain_name(name) not in (*ITEM_COLUMNS, "seed")
+        if name not in subject.observations.by and normal(name) not in (*ITEM_COLUMNS, "seed")
     }
     of_trials = [name for name in types if name in run.factor_types]
     marks = [name for name in types if of_words and name not in of_trials and types[name] in ("VARCHAR", "BOOLEAN")]

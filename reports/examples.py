@@ -9,7 +9,7 @@ from itertools import chain, groupby, islice
 import polars as pl
 
 from logitbook.analysis.runs import Run
-from logitbook.store.factors import literal
+from logitbook.store.quoting import literal
 
 # Sorts trials by a hash, so that examples come from all over a run and are the same in every report.
 SHUFFLED = pl.col("trial_id") * 2654435761 % 2**32

@@ -19,15 +19,14 @@ from logitbook.reports.studies import PAGES
 from logitbook.reports.subject import Subject
 from logitbook.reports.versus_page import versus_parts
 from logitbook.store import InputError, Store
-from logitbook.store.errors import unknown
+from logitbook.store.errors import require_known
 
 _FINDINGS_IN_OVERVIEW = 4
 _HOME = Link("Overview", "index.html")
 
 
 def write_report(store: Store, folder: Path, figure_formats: Sequence[str] = ()) -> Path:
-    for name in set(figure_formats) - set(FIGURE_FORMATS):
-        raise InputError(unknown("figure format", name, FIGURE_FORMATS))
+    require_known("figure format", figure_formats, FIGURE_FORMATS)
     with store.read() as connection, debug_mode(False):  # Altair would check each object as it is made.
         pages = list(_pages(connection))
     write_folder(folder, pages, figure_formats)

@@ -12,7 +12,7 @@ import duckdb
 import psutil
 
 from logitbook.store.errors import InputError, LogitbookError, StoreBusyError
-from logitbook.store.factors import identifier, literal
+from logitbook.store.quoting import identifier, literal
 
 # File locks belong to a process, so they do not keep its threads apart.
 _ONE_AT_A_TIME = threading.RLock()

@@ -1,9 +1,10 @@
 """Errors that are shown to the user as a message, without a traceback."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.util import find_spec
 from pathlib import Path
 
 import duckdb
@@ -53,3 +54,20 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     close = get_close_matches(name, choices, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices) or '(there are none)'}."
     return f"There is no {kind} {name!r}. {hint}"
+
+
+def require_known(kind: str, names: Iterable[object], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(unknown(kind, str(name), known))
+
+
+def require_package(name: str, complaint: str) -> None:
+    """For the extras. The complaint says how to install it."""
+    if find_spec(name) is None:
+        raise LogitbookError(complaint)
+
+
+def first_line(error: object) -> str:
+    """Of a library's message, whose rest is mostly advice for its own callers."""
+    return str(error).strip().partition("\n")[0]

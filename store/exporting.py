@@ -9,8 +9,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from logitbook.store.atomic import atomic_write
-from logitbook.store.errors import InputError, unknown
-from logitbook.store.factors import identifier, literal
+from logitbook.store.errors import InputError, require_known
+from logitbook.store.quoting import identifier, literal
 from logitbook.store.store import has_logits
 from logitbook.store.views import PUBLIC_VIEWS
 
@@ -27,8 +27,7 @@ def export(
     """With no `views` named, those that have rows. The files appear together, so a failed export can be repeated."""
     stored = [run for (run,) in connection.execute("SELECT DISTINCT run FROM named_runs").fetchall()]
     for what, names, known in [("format", [kind], _WRITERS), ("view", views, PUBLIC_VIEWS), ("run", runs, stored)]:
-        for name in set(names) - set(known):
-            raise InputError(unknown(what, name, known))
+        require_known(what, names, known)
     usual = [view for view in PUBLIC_VIEWS if view not in _DERIVED and not (runs and view in _OF_NO_RUN)]
     queries = {view: _query(connection, view, kind, runs) for view in views or usual}
     files = {

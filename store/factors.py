@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterable
 
+from logitbook.store.quoting import identifier, literal
+
 _SPELLINGS = {
     "BOOLEAN": re.compile(r"true|false"),
     "BIGINT": re.compile(r"0|-?[1-9][0-9]{0,17}"),
@@ -17,14 +19,6 @@ def type_of(values: Collection[str]) -> str:
             collide = sql_type == "DOUBLE" and len(set(map(float, values))) < len(values)
             return "VARCHAR" if collide else sql_type
     return "VARCHAR"
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 def factor_columns(source: str, types: Iterable[tuple[str, str]], taken: Collection[str]) -> str:

@@ -1,8 +1,8 @@
 """What extraction hands to the store. Names and types follow the tables in `migrations/`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import get_type_hints
+from typing import ClassVar
 
 import pyarrow as pa
 
@@ -109,16 +109,19 @@ def results_table(scorer: str, inputs: list[bytes], detail: Detail, **columns: o
 
 @dataclass(frozen=True)
 class Record:
+    """A row of one of the small tables."""
+
+    table: ClassVar[str]
+
     @classmethod
     def schema(cls) -> pa.Schema:
-        return pa.schema({name: _ARROW_TYPES[kind] for name, kind in get_type_hints(cls).items()})
-
-    def to_arrow(self) -> pa.Table:
-        return pa.Table.from_pylist([vars(self)], self.schema())
+        return pa.schema({column.name: _ARROW_TYPES[column.type] for column in fields(cls)})
 
 
 @dataclass(frozen=True)
 class RunRecord(Record):
+    table = "runs"
+
     name: str
     model: str
     scorer: str
@@ -143,6 +146,8 @@ class RunRecord(Record):
 
 @dataclass(frozen=True)
 class ScorerRecord(Record):
+    table = "scorers"
+
     scorer: str
     fingerprint: str
     kind: str
@@ -162,6 +167,8 @@ class ScorerRecord(Record):
 
 @dataclass(frozen=True)
 class TrainingRecord(Record):
+    table = "training"
+
     training: str
     folder: str
     base_model: str

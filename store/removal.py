@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import duckdb
 
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import require_known
 from logitbook.store.store import PATIENCE_SECONDS, Store
 from logitbook.store.transfer import transfer
 from logitbook.store.views import create_views
@@ -32,11 +32,9 @@ _KEPT = """
 def chosen_runs(connection: duckdb.DuckDBPyConnection, runs: Sequence[str], models: Sequence[str]) -> list[tuple]:
     """(Run, model, requests) of these runs, for all their models or only these."""
     rows = connection.execute("SELECT run, model, n_requests FROM named_runs ORDER BY ALL").fetchall()
-    for name in set(runs) - {run for run, _, _ in rows}:
-        raise InputError(unknown("run", name, {run for run, _, _ in rows}))
+    require_known("run", runs, {run for run, _, _ in rows})
     rows = [row for row in rows if row[0] in runs]
-    for name in set(models) - {model for _, model, _ in rows}:
-        raise InputError(unknown("model in that run called", name, {model for _, model, _ in rows}))
+    require_known("model in that run called", models, {model for _, model, _ in rows})
     return [row for row in rows if not models or row[1] in models]
 
 

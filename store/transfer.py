@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from logitbook.store.records import REQUESTS, RESULTS, SPELLED_TOKEN, RunRecord, ScorerRecord, TrainingRecord
+from logitbook.store.records import REQUESTS, RESULTS, SPELLED_TOKEN, Record, RunRecord, ScorerRecord, TrainingRecord
 from logitbook.store.writer import Writer
 
 _VALUES_A_CHUNK = 8_000_000  # numbers, at about 30 a token
@@ -19,16 +19,19 @@ def transfer(source: duckdb.DuckDBPyConnection, writer: Writer, prefix: str = "r
         found = source.sql(f"FROM {prefix}_{table} WHERE {condition}", params=parameters).to_arrow_table()
         return found.select(schema.names).cast(schema)
 
+    def records(kind: type[Record]) -> list[Record]:
+        return [kind(**row) for row in rows(kind.table, kind.schema()).to_pylist(maps_as_pydicts="strict")]
+
     words = pa.schema({"token_id": pa.int32(), "token": pa.string(), "starts_word": pa.bool_()})
     for (key,) in source.execute(f"SELECT DISTINCT vocabulary FROM {prefix}_vocabularies").fetchall():
         writer.add_vocabulary(key, rows("vocabularies", words, "vocabulary = ?", key))
-    writer.add_records("scorers", rows("scorers", ScorerRecord.schema()))
+    writer.add(*records(ScorerRecord))
     for design, part in source.execute(f"SELECT DISTINCT design, part FROM {prefix}_requests").fetchall():
         writer.add_requests(design, part, rows("requests", REQUESTS, "design = ? AND part = ?", design, part))
     for results in _results(source, prefix):
         writer.add_results(results)
-    writer.add_records("training", rows("training", TrainingRecord.schema()))
-    writer.add_records("runs", rows("runs", RunRecord.schema()))
+    writer.add(*records(TrainingRecord))
+    writer.add(*records(RunRecord))
 
 
 def _results(source: duckdb.DuckDBPyConnection, prefix: str) -> Iterator[pa.Table]:

@@ -3,13 +3,14 @@
 import logging
 import time
 from contextlib import suppress
+from itertools import groupby
 from types import TracebackType
 from typing import Self
 
 import pyarrow as pa
 
 from logitbook.store.errors import LogitbookError, StoreBusyError
-from logitbook.store.records import RunRecord, ScorerRecord, TrainingRecord
+from logitbook.store.records import Record
 from logitbook.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -38,18 +39,10 @@ class Writer:
     def add_vocabulary(self, vocabulary: str, tokens: pa.Table) -> None:
         self._store.spool.write("vocabularies", _keyed(tokens, "vocabulary", vocabulary), name=vocabulary)
 
-    def add_scorer(self, scorer: ScorerRecord) -> None:
-        self._store.spool.write("scorers", scorer.to_arrow())
-
-    def add_run(self, run: RunRecord) -> None:
-        self._store.spool.write("runs", run.to_arrow())
-
-    def add_curve(self, points: list[TrainingRecord]) -> None:
-        self._store.spool.write("training", pa.concat_tables(point.to_arrow() for point in points))
-
-    def add_records(self, table: str, rows: pa.Table) -> None:
-        """Scorers, runs or points of curves, from another store."""
-        self._store.spool.write(table, rows)
+    def add(self, *records: Record) -> None:
+        """Runs, scorers or the points of a curve."""
+        for kind, alike in groupby(records, lambda record: type(record)):
+            self._store.spool.write(kind.table, pa.Table.from_pylist(list(map(vars, alike)), kind.schema()))
 
     def add_results(self, results: pa.Table) -> None:
         self._store.spool.write("results", results)

@@ -15,7 +15,7 @@ from formulaic.parser.types import Term
 
 from logitbook.analysis.frames import column, holds_numbers, numbers
 from logitbook.analysis.regression.formula import Formula
-from logitbook.store.errors import InputError
+from logitbook.store.errors import InputError, first_line
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def _building(terms: str) -> Iterator[None]:
         with warnings.catch_warnings(action="ignore"):
             yield
     except (formulaic.errors.FormulaicError, SyntaxError, ValueError, TypeError, LookupError) as error:
-        raise InputError(f"Cannot build the terms {terms.strip()!r}: {str(error).partition('\n')[0]}") from None
+        raise InputError(f"Cannot build the terms {terms.strip()!r}: {first_line(error)}") from None
 
 
 def make_design(formula: Formula, table: pl.DataFrame) -> Design:

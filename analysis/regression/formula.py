@@ -5,7 +5,7 @@ import re
 import warnings
 from dataclasses import dataclass
 
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import InputError, require_known
 
 FUNCTIONS = ("C", "I", "abs", "bs", "center", "exp", "log", "log10", "log2", "poly", "scale", "sqrt")
 _LONGEST = 2000
@@ -113,8 +113,7 @@ class _Checker:
                 self._visit(left)
                 self._visit(right)
             case ast.Call(ast.Name(function), [first, *orders], keywords):
-                if function not in FUNCTIONS:
-                    raise InputError(unknown("function for formulas called", function, FUNCTIONS))
+                require_known("function for formulas called", [function], FUNCTIONS)
                 for order in [*orders, *(keyword.value for keyword in keywords)]:
                     if not (isinstance(order, ast.Constant) and order.value in range(_LARGEST_ORDER + 1)):
                         raise SyntaxError

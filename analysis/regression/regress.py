@@ -10,12 +10,12 @@ import polars as pl
 
 from logitbook.analysis.frames import column, find, with_versions_as_one_item
 from logitbook.analysis.intervals import ESTIMATE, StudentT
-from logitbook.analysis.names import ITEM_COLUMNS
 from logitbook.analysis.regression.design import complete_rows, make_design, variables
 from logitbook.analysis.regression.fixed import Fit, fit_fixed, held_out_gain
 from logitbook.analysis.regression.formula import Formula, parse_formula
 from logitbook.analysis.regression.mixed import fit_mixed
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import InputError, require_known
+from logitbook.store.text.names import ITEM_COLUMNS
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +39,7 @@ def regress(
     seed: int = 0,
 ) -> pl.DataFrame:
     """One row for each term. Runs and models are fitted apart, unless the formula or the clusters name them."""
-    if family not in FAMILIES:
-        raise InputError(unknown("family", family, FAMILIES))
+    require_known("family", [family], FAMILIES)
     formulas = [parse_formula(formula)]
     if baseline is not None:
         formulas.append(parse_formula(baseline if "~" in baseline else f"{formula.partition('~')[0]} ~ {baseline}"))

@@ -14,7 +14,7 @@ from logitbook.analysis.metrics import RATE, RATE_DIFFERENCE, TIE
 from logitbook.analysis.observations import Levels, Observations
 from logitbook.analysis.runs import Analysis, Sample, observed
 from logitbook.analysis.text.outputs import COUNTED
-from logitbook.store.factors import literal
+from logitbook.store.quoting import literal
 
 log = logging.getLogger(__name__)
 

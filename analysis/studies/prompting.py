@@ -15,7 +15,8 @@ from logitbook.analysis.observations import POOLED, Observations
 from logitbook.analysis.runs import Analysis, Sample, observed
 from logitbook.analysis.studies.prompting_published import METHODS, beside_published
 from logitbook.analysis.testing import adjust
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import InputError, require_known
+from logitbook.store.text.names import ITEM_COLUMNS
 
 DIRECT = METHODS[0]
 CLOSE_ALIGNMENT = 0.9  # From this correlation on, a prompt is taken to measure what Direct does.
@@ -41,15 +42,14 @@ def from_scores(table: pl.DataFrame) -> pl.DataFrame:
     """One score a row, with this study's factors as columns. Direct's sentence scores serve 3a and 3b alike."""
     names = ["model", "dataset", *_OWN, "option_order", "quantity"]
     scores = pl.DataFrame({name: frames.column(table, name).cast(pl.String) for name in names}).with_columns(
-        item=frames.column(table, *frames.ITEM_COLUMNS).cast(pl.String),
+        item=frames.column(table, *ITEM_COLUMNS).cast(pl.String),
         logprob=frames.numbers(frames.column(table, "logprob")),
     )
     keys = [name for name in scores.columns if name not in ("quantity", "logprob")]
     if (repeated := scores.drop("logprob").is_duplicated()).any():
         raise InputError(f"Row {repeated.arg_true()[0] + 1} of the scores has the same factors and item as another.")
     for name, known in {"quantity": _QUANTITIES, "experiment": list(_DISTANCES)}.items():
-        if strange := set(scores[name]) - set(known):
-            raise InputError(unknown(name, str(strange.pop()), known))
+        require_known(name, scores[name].unique(maintain_order=True), known)
     sentences = scores.filter(pl.col("experiment").str.starts_with("3"), method=DIRECT)
     copies = [sentences.with_columns(experiment=pl.lit(name)) for name in {"3a", "3b"} & set(scores["experiment"])]
     trials = pl.concat([scores, *copies]).group_by(keys).agg(_by_quantity()).sort(keys)

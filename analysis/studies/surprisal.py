@@ -6,16 +6,16 @@ import math
 import polars as pl
 
 from logitbook.analysis.metrics import MEAN, PERPLEXITY
-from logitbook.analysis.names import ITEM_COLUMNS, plain_name
 from logitbook.analysis.runs import Analysis, Run, Sample, observed
-from logitbook.store.factors import literal
+from logitbook.store.quoting import literal
+from logitbook.store.text.names import ITEM_COLUMNS, normal, spellings
 
 
 def _item(run: Run) -> str:
     """SQL for a text's item. Texts that several columns name, such as item and condition, may be versions of one."""
     [(settings,)] = run.connection.execute("SELECT min(settings) FROM named_runs WHERE run = ?", [run.name]).fetchall()
-    ids = [plain_name(name) for name in (json.loads(settings).get("id") or "").split(",")]
-    factors = {plain_name(name): name for name in run.factor_types}
+    ids = [normal(name) for name in (json.loads(settings).get("id") or "").split(",")]
+    factors = spellings(run.factor_types)
     kept = [name for name in ITEM_COLUMNS if name in ids][:1] or [n for n in ids if n not in ("condition", "cond")]
     if kept == ids or not kept or not set(kept) <= set(factors):
         return "item"

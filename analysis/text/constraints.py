@@ -4,7 +4,7 @@ import json
 import re
 from functools import lru_cache
 
-from logitbook.store.text_units import COUNTERS, plain, without_echo, words
+from logitbook.store.text.units import COUNTERS, plain, without_echo, words
 
 _WORD = re.compile(r"[^\W_]+")
 

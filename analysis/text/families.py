@@ -13,7 +13,7 @@ from logitbook.analysis.runs import Analysis, Sample
 from logitbook.analysis.served import SCORE
 from logitbook.analysis.text import constraints, ngrams, overlap, trees
 from logitbook.analysis.text.outputs import COUNTED, Outputs, read_outputs
-from logitbook.store.wordnet import has_wordnet
+from logitbook.store.text.wordnet import has_wordnet
 
 _TRIAL = ["model", "trial_id"]
 _HEIGHTS = ["2", "1", "3", "4", "5", "6", "7", "8"]

@@ -13,9 +13,9 @@ import polars as pl
 from logitbook.analysis.runs import Run, Sample, observed
 from logitbook.analysis.text.overlap import treebank_words
 from logitbook.store.errors import InputError
-from logitbook.store.factors import identifier, literal
+from logitbook.store.quoting import identifier, literal
 from logitbook.store.records import GIVEN
-from logitbook.store.text_units import without_echo
+from logitbook.store.text.units import without_echo
 
 log = logging.getLogger(__name__)
 

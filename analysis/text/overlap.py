@@ -9,7 +9,7 @@ import polars as pl
 from rapidfuzz.distance import LCSseq
 
 from logitbook.analysis.text.ngrams import matches, totals
-from logitbook.store.text_units import sentences
+from logitbook.store.text.units import sentences
 
 # A mark that touches a word, a plain quote or a contraction. The tokenizer would spoil a text that has had its turn.
 _UNTOKENISED = r"""\w[^\w\s]+(\s|$)|(^|\s)[^\w\s']+\w|"|\wn't|\w'[^t]|\b(cannot|gimme|gonna|gotta|lemme|wanna)\b"""

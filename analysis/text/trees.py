@@ -5,7 +5,7 @@ from functools import lru_cache
 from apted import APTED
 from apted.helpers import Tree as Node
 
-from logitbook.store.syntax import Tree, pruned
+from logitbook.store.text.syntax import Tree, pruned
 
 
 def distance(first: str, second: str, height: int) -> int:

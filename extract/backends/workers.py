@@ -23,7 +23,7 @@ from logitbook.extract.models.model import Label, Snapshot
 from logitbook.extract.models.placement import Placement
 from logitbook.extract.pending import Pending
 from logitbook.extract.progress import start
-from logitbook.store.errors import LogitbookError
+from logitbook.store.errors import LogitbookError, first_line
 from logitbook.store.records import Detail, ScorerRecord
 
 _RETRIES = 3
@@ -41,7 +41,7 @@ def _explained() -> Iterator[None]:
     except RayTaskError as error:
         raise error.cause from None
     except RayError as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise LogitbookError(f"Ray gave up on a worker. {cause} Finished work is stored.") from error
 
 

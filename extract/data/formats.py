@@ -12,11 +12,12 @@ from logitbook.extract.data.delimited import read_delimited
 from logitbook.extract.data.parquet import open_parquet
 from logitbook.extract.data.parts import Part, Records, parts_of
 from logitbook.extract.data.read_options import ReadOptions
-from logitbook.extract.data.table import ROWS_A_BATCH, normal
+from logitbook.extract.data.table import ROWS_A_BATCH
 from logitbook.extract.data.text_file import TextFile
 from logitbook.extract.data.values import as_cells, as_text
 from logitbook.extract.data.workbook import read_workbook
 from logitbook.store.errors import InputError
+from logitbook.store.text.names import normal
 
 
 def python_records(values: Iterable[object]) -> Records:

@@ -10,8 +10,9 @@ from typing import Self
 from logitbook.extract.data.limits import require_grid
 from logitbook.extract.data.parts import Records
 from logitbook.extract.data.read_options import ReadOptions
-from logitbook.extract.data.table import normal, require_distinct
+from logitbook.extract.data.table import require_distinct
 from logitbook.store.errors import InputError
+from logitbook.store.text.names import normal
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import lru_cache
 from shlex import quote
 
 import pyarrow as pa
@@ -12,15 +11,10 @@ import pyarrow.compute as pc
 
 from logitbook.store.errors import InputError
 from logitbook.store.keys import digest
-from logitbook.store.numerals import doubtful_point
+from logitbook.store.text.names import normal, spellings
+from logitbook.store.text.numerals import doubtful_point
 
 ROWS_A_BATCH = 4096
-
-
-@lru_cache(maxsize=4096)
-def normal(name: str) -> str:
-    """A column's name without the differences that people do not mean: case, spaces and hyphens."""
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +52,7 @@ class Table:
 
     def find(self, *names: str) -> str | None:
         """The table's own spelling of the first of these columns that it has."""
-        spelling = {normal(column): column for column in self.columns}
+        spelling = spellings(self.columns)
         return next((spelling[normal(name)] for name in names if normal(name) in spelling), None)
 
     def missing(self, wanted: str, setting: str) -> InputError:
@@ -74,7 +68,7 @@ class Table:
 
     def nearest(self, *names: str, cutoff: float = 0.75) -> str | None:
         """A column whose name is a slip away from one of these."""
-        spelling = {normal(column): column for column in self.columns}
+        spelling = spellings(self.columns)
         close = (match for name in names for match in get_close_matches(normal(name), spelling, 1, cutoff))
         return spelling.get(next(close, ""))
 

@@ -20,7 +20,7 @@ from logitbook.extract.engine.transfer import to_device
 from logitbook.extract.engine.vocabulary import Vocabulary
 from logitbook.extract.models.kinds import Kind
 from logitbook.extract.models.process import keep_freed_memory
-from logitbook.store.errors import LogitbookError
+from logitbook.store.errors import LogitbookError, first_line
 from logitbook.store.records import Detail
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def objection_to(compute: Callable[[], np.ndarray], expected: np.ndarray, dtype:
     try:
         difference = compute()[:, possible] - (expected := expected[:, possible])
     except Exception as failure:  # Any model's code may object, in any way, to being run otherwise than it expects.
-        return f"{type(failure).__name__}: {failure}".partition("\n")[0]
+        return f"{type(failure).__name__}: {first_line(failure)}"
     # A shift of all logits leaves the probabilities alone, so it is measured against their size, not their spread.
     error = (difference.std(1) / expected.std(1) + np.abs(difference.mean(1)) / np.abs(expected).max(1)).max()
     is_close = error < _TOLERANCES.get(dtype, _LOOSEST_TOLERANCE)

@@ -12,6 +12,7 @@ from logitbook.extract.engine.network import WholeNetwork
 from logitbook.extract.engine.readings import BOUNDARY, ENTROPY, LOG_NORMALIZER, LOGIT, RANK, Layout
 from logitbook.extract.engine.transfer import to_device
 from logitbook.extract.engine.walks import Step
+from logitbook.store.errors import first_line
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def _kernel_works(width: int, dtype: torch.dtype, device: torch.device) -> bool:
         )
         torch.testing.assert_close(*readings, atol=1e-3, rtol=0)
     except Exception as failure:
-        log.warning("The logits are reduced by a slower path (%s).", str(failure).strip().partition("\n")[0])
+        log.warning("The logits are reduced by a slower path (%s).", first_line(failure))
         return False
     return True
 

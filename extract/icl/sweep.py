@@ -7,7 +7,6 @@ from inspect import get_annotations
 from itertools import product
 from random import Random
 
-from logitbook.extract.data.table import normal
 from logitbook.extract.design import lowest_hashes, provenance
 from logitbook.extract.icl.labels import MOST_CLASSES
 from logitbook.extract.icl.prompts import CONTENT_FREE, Prompter
@@ -18,6 +17,7 @@ from logitbook.extract.trials import Notes, Request, Room, Sweep, Trial
 from logitbook.store.errors import InputError
 from logitbook.store.factors import type_of
 from logitbook.store.keys import digest
+from logitbook.store.text.names import normal
 
 # Raise it with any change to the requests that the same data and settings give.
 VERSION = 1

@@ -5,13 +5,12 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 from logitbook.extract.imports.scores import Score
-from logitbook.store.errors import InputError, LogitbookError, explained
+from logitbook.store.errors import InputError, explained, first_line, require_package
 
 logger = logging.getLogger(__name__)
 
@@ -74,14 +73,13 @@ def _sample_scores(sample: dict[str, Any], model: str | None, task: str, where: 
 
 
 def _of_inspect(file: Path) -> Iterator[Score]:
-    if find_spec("inspect_ai") is None:
-        raise LogitbookError(f"{file} is a log of Inspect. To read it: pip install inspect-ai")
+    require_package("inspect_ai", f"{file} is a log of Inspect. To read it: pip install inspect-ai")
     from inspect_ai.log import read_eval_log
 
     try:
         log = read_eval_log(file, resolve_attachments=True)
     except (ValueError, KeyError, BadZipFile) as error:
-        raise InputError(f"{file} is not a log of Inspect: {str(error).partition('\n')[0]}") from None
+        raise InputError(f"{file} is not a log of Inspect: {first_line(error)}") from None
     if log.status != "success":
         logger.warning("%s is of an evaluation that did not finish (%s). Some items may be missing.", file, log.status)
     if not log.samples:

@@ -26,8 +26,8 @@ from logitbook.extract.writing.instruments import Instrument
 from logitbook.extract.writing.measuring import measure
 from logitbook.store.errors import InputError
 from logitbook.store.keys import digest
-from logitbook.store.numerals import read_numbers
 from logitbook.store.records import GIVEN, IMPORTED
+from logitbook.store.text.numerals import read_numbers
 
 log = logging.getLogger(__name__)
 

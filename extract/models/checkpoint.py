@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from logitbook.extract.models import hub
 from logitbook.extract.models.file_hashes import hash_files
 from logitbook.extract.models.kinds import Kind, Style, kind_of
 from logitbook.extract.models.placement import BYTES_A_NUMBER, Placement
-from logitbook.store.errors import InputError, LogitbookError
+from logitbook.store.errors import InputError, LogitbookError, first_line, require_package
 from logitbook.store.keys import digest
 
 _NAMES_NOT_CONTENT = {"_name_or_path", "transformers_version", "base_model_name_or_path", "revision"}
@@ -153,8 +152,7 @@ class Checkpoint:
         """The model under this one, if this one is an adapter."""
         if not (file := self._folder / "adapter_config.json").exists():
             return None
-        if find_spec("peft") is None:
-            raise LogitbookError(f"{self.name} is a PEFT adapter. To load it: pip install peft")
+        require_package("peft", f"{self.name} is a PEFT adapter. To load it: pip install peft")
         adapter = _read_json(file)
         if not (name := adapter.get("base_model_name_or_path")):
             raise InputError(f"{file} names no base model in base_model_name_or_path.")
@@ -201,7 +199,7 @@ class Checkpoint:
                 raise InputError(
                     f"{self.name} needs its own code to run. If you trust it: --trust-remote-code"
                 ) from None
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
             raise LogitbookError(f"Cannot load {self.name}: {cause}") from error
 
 

@@ -3,10 +3,9 @@
 import logging
 import os
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
-from logitbook.store.errors import InputError, LogitbookError
+from logitbook.store.errors import InputError, LogitbookError, require_package
 
 MOST_WORKERS = 4096
 
@@ -21,8 +20,7 @@ class Cluster:
     def __post_init__(self) -> None:
         if self.workers is not None and not 1 <= self.workers <= MOST_WORKERS:
             raise InputError(f"workers should be from 1 to {MOST_WORKERS}.")
-        if find_spec("ray") is None:
-            raise LogitbookError("Workers run on Ray, which needs Python 3.14: pip install ray")
+        require_package("ray", "Workers run on Ray, which needs Python 3.14: pip install ray")
         # Ray reads these when it is first imported.
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         if not self.address:  # On Linux too, this keeps a cluster of one machine off the network.

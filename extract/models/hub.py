@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from logitbook.extract.models.suggestions import suggestion
-from logitbook.store.errors import InputError, LogitbookError
+from logitbook.store.errors import InputError, LogitbookError, first_line
 
 SAFE_WEIGHTS = ["model.safetensors", "model-*.safetensors", "model.safetensors-*", "adapter_model.safetensors"]
 PICKLED_WEIGHTS = ["pytorch_model.bin", "pytorch_model-*.bin", "adapter_model.bin"]
@@ -74,9 +74,9 @@ def locate(name: str, patterns: list[str]) -> Path:
         advice = suggestion(repository) or " If it is private, run `hf auth login`."
         raise InputError(f"There is no folder or hub model {name!r}.{advice}") from None
     except Exception as error:  # The hub's client lets its HTTP library's errors through, and they vary by release.
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         if isinstance(error, errors.LocalEntryNotFoundError):
-            reason = str(error.__cause__ or cause).strip().partition("\n")[0]
+            reason = first_line(error.__cause__ or cause)
             cause = f"It is not in the cache, and the hub cannot be reached: {reason}"
         raise LogitbookError(
             f"{name!r} is no folder, and the hub did not deliver it.{suggestion(repository)} {cause}"

@@ -17,7 +17,7 @@ from logitbook.extract.models.placement import Placement
 from logitbook.extract.models.process import share_cores
 from logitbook.extract.served.endpoint import ENDPOINT_OPTIONS, Endpoint, is_served
 from logitbook.extract.served.model import ServedModel
-from logitbook.store.errors import InputError, LogitbookError, unknown
+from logitbook.store.errors import InputError, LogitbookError, require_known
 
 if TYPE_CHECKING:
     from logitbook.extract.engine.engine import Engine
@@ -53,8 +53,7 @@ class Model:
     ) -> None:
         self.info = {column: text for column, value in (info or {}).items() if (text := as_text(value))}
         self.served: ServedModel | None = None
-        for option in endpoint.keys() - ENDPOINT_OPTIONS:
-            raise InputError(unknown("option of a served model called", option, ENDPOINT_OPTIONS))
+        require_known("option of a served model called", endpoint, ENDPOINT_OPTIONS)
         if is_served(source):
             if (device, dtype) != ("auto", "auto") or any([tokenizer, device_map, workers, ray, stock_layers]):
                 raise InputError(f"{source} is served, so its server decides on its tokenizer, devices and dtype.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from logitbook.extract.models.cluster import Cluster
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import InputError, require_known, unknown
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +22,7 @@ class Placement:
     cluster: Cluster | None = None
 
     def __post_init__(self) -> None:
-        if self.dtype not in ("auto", *BYTES_A_NUMBER):
-            raise InputError(unknown("dtype", self.dtype, ["auto", *BYTES_A_NUMBER]))
+        require_known("dtype", [self.dtype], ["auto", *BYTES_A_NUMBER])
         if self.device.partition(":")[0] not in ("auto", "cpu", "cuda", "mps"):
             raise InputError(unknown("device", self.device, ["auto", "cpu", "cuda", "cuda:N", "mps"]))
         if self.cluster and (self.device_map or self.device not in ("auto", "cpu", "cuda")):

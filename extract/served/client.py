@@ -3,12 +3,11 @@
 import os
 import time
 from collections.abc import Mapping
-from importlib.util import find_spec
 from typing import Any
 
 from logitbook.extract.served.endpoint import Endpoint
 from logitbook.extract.served.replies import Reply, parse_reply
-from logitbook.store.errors import InputError, LogitbookError
+from logitbook.store.errors import InputError, LogitbookError, require_package
 
 _CONTENT_REFUSALS = ("content_filter", "content_policy_violation", "invalid_prompt")
 _LONGEST_MESSAGE = 500
@@ -23,8 +22,7 @@ class Client:
     """The `openai` client repeats a call after 408, 409, 429, 5xx, a cut or a time-out, and honours Retry-After."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        if find_spec("openai") is None:
-            raise LogitbookError("Served models need the openai client: pip install openai")
+        require_package("openai", "Served models need the openai client: pip install openai")
         import openai
 
         self._endpoint = endpoint

@@ -17,7 +17,7 @@ from logitbook.extract.writing.judges import Judging
 from logitbook.extract.writing.settings import NONE, Coherence, Fluency, OwnWording, Parsing
 from logitbook.extract.writing.tasks import Ask, Lesson, Source, Task, WritingStudy
 from logitbook.store.errors import InputError, unknown
-from logitbook.store.text_units import COUNTERS
+from logitbook.store.text.units import COUNTERS
 
 _REFERENCE = ("reference", "references", "target", "answer")
 _COLUMNS = ("prompt", "text", "messages", *_REFERENCE, *cells.OUTPUT_COLUMNS)

@@ -16,7 +16,7 @@ from logitbook.extract.writing.files import find_sources
 from logitbook.extract.writing.settings import FewShot, whole_numbers
 from logitbook.extract.writing.tasks import Ask, Lesson, Source, Task, WritingStudy
 from logitbook.store.errors import InputError, unknown
-from logitbook.store.text_units import COUNTERS
+from logitbook.store.text.units import COUNTERS
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from logitbook.extract.writing.files import find_sources
 from logitbook.extract.writing.settings import NONE, FewShot, Parsing
 from logitbook.extract.writing.tasks import GAP, Ask, Lesson, Source, Task, WritingStudy
 from logitbook.store.errors import InputError
-from logitbook.store.syntax import pruned, spelled
-from logitbook.store.wordnet import check_wordnet
+from logitbook.store.text.syntax import pruned, spelled
+from logitbook.store.text.wordnet import check_wordnet
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from logitbook.store.keys import digest
-from logitbook.store.text_units import COUNTERS, known_syllables, paragraphs, plain, sentences, words
+from logitbook.store.text.units import COUNTERS, known_syllables, paragraphs, plain, sentences, words
 
 _FEWEST_WORDS_GIVEN = 2
 

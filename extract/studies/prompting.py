@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from logitbook.extract.data.download import download_file
-from logitbook.extract.data.table import Table, normal
+from logitbook.extract.data.table import Table
 from logitbook.extract.rows import Cell, Rows
 from logitbook.extract.settings import Settings, listed, setting
 from logitbook.extract.studies import prompting_paper as paper
@@ -15,6 +15,7 @@ from logitbook.extract.studies.minimal_pairs import BAD, GOOD
 from logitbook.extract.templates import Template, slots
 from logitbook.extract.trials import Notes, Request, Study, Trial
 from logitbook.store.errors import InputError
+from logitbook.store.text.names import normal
 
 DIRECT = "Direct"
 _SLOTS = {"1": ["prefix"], "2": ["prefix", "a", "b"], "3a": ["s"], "3b": ["a", "b"]}

@@ -14,7 +14,7 @@ from logitbook.extract.training.trainer import Training
 from logitbook.extract.writing.settings import WritingSettings
 from logitbook.extract.writing.tasks import Lesson, WritingStudy
 from logitbook.extract.writing.wording import word
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import InputError, require_known
 from logitbook.store.keys import digest
 
 if TYPE_CHECKING:
@@ -26,8 +26,7 @@ _HELD_OUT, _MOST_HELD_OUT = 0.05, 500  # items
 def baseline(study: WritingStudy, data: Any, asked: Mapping[str, Any], base: Snapshot, limit: int | None) -> Training:
     """`asked` has the study's settings and the recipe's."""
     known = [*RECIPE_SETTINGS, *(one.name for one in fields(study.settings))]
-    for name in asked.keys() - known:
-        raise InputError(unknown("setting", name, known))
+    require_known("setting", asked, known)
     recipe = Recipe(
         **converted({name: asked[name] for name in asked.keys() & RECIPE_SETTINGS}, Recipe, RECIPE_SETTINGS)
     )

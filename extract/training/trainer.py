@@ -93,7 +93,7 @@ class Training:
     def _record(self, curve: list[Any], folder: Path, store: Store) -> None:
         about = self.key, str(folder), self.base.name, self.study, json.dumps(asdict(self.recipe))
         with Writer(store) as writer:
-            writer.add_curve([TrainingRecord(*about, *point) for point in curve])
+            writer.add(*(TrainingRecord(*about, *point) for point in curve))
 
 
 @contextmanager

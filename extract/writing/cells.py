@@ -8,6 +8,8 @@ from logitbook.extract.data.values import as_text
 from logitbook.extract.options import parse_list
 from logitbook.extract.rows import Cell, Rows
 from logitbook.extract.writing.files import as_json
+from logitbook.store.errors import InputError
+from logitbook.store.text.syntax import SHOULD_BE_A_TREE, pruned
 
 OUTPUT_COLUMNS = ("output", "generation", "prediction", "response", "completion", "hypothesis")
 KEYWORD_COLUMNS = ("keywords", "concepts")
@@ -63,12 +65,8 @@ def whole_number(row: Row, name: str, cell: str) -> int:
 
 
 def checked_parse(row: Row, name: str, parse: str) -> str:
-    depth = 0
-    for index, bracket in enumerate(brackets := re.findall(r"[()]", parse), 1):
-        depth += 1 if bracket == "(" else -1
-        if (depth <= 0) != (index == len(brackets)):
-            break
-    else:
-        if brackets and depth == 0:
-            return parse
-    raise row.error(f"{name} should be one tree in brackets, such as (ROOT (S (NP) (VP))).")
+    try:
+        pruned(parse, 0)
+    except InputError:
+        raise row.error(f"{name} {SHOULD_BE_A_TREE}") from None
+    return parse

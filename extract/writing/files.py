@@ -13,7 +13,7 @@ from logitbook.extract.data.table import Table
 from logitbook.extract.design import read_options
 from logitbook.extract.writing.settings import WritingSettings
 from logitbook.extract.writing.tasks import Source
-from logitbook.store.text_units import sentences
+from logitbook.store.text.units import sentences
 
 GITHUB = "https://raw.githubusercontent.com"
 _ROC = "yxuansu/SimCTG/6f4e34770396c90c9d826aad64a0c719e6353661/data/ROCStories/rocstories_test.txt"

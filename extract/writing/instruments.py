@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from logitbook.extract.models.checkpoint import Checkpoint
 from logitbook.extract.models.file_hashes import hash_files
 from logitbook.extract.models.label import Label
 from logitbook.extract.models.model import Snapshot
-from logitbook.store.errors import LogitbookError
+from logitbook.store.errors import LogitbookError, require_package
 from logitbook.store.keys import digest
 from logitbook.store.records import GIVEN
 
@@ -110,8 +109,7 @@ def parser() -> Instrument:
     """The continuation's constituency parse, by Charniak and Johnson's reranking parser. Too long a text has none."""
     import nltk
 
-    if find_spec("bllipparser") is None:
-        raise LogitbookError(f"The parser is not installed. With a C++ compiler, run: {INSTALL_PARSER}")
+    require_package("bllipparser", f"The parser is not installed. With a C++ compiler, run: {INSTALL_PARSER}")
     try:
         folder = str(nltk.data.find(f"models/{_PARSER_MODEL}"))
     except LookupError:

@@ -29,7 +29,7 @@ def measure(design: Design, instrument: Instrument, place: Place, show_progress:
         place.store.create()
         is_given = instrument.kind == GIVEN
         with Writer(place.store) as writer, progress_bar(recorder.run, show_progress and not is_given) as progress:
-            writer.add_scorer(ScorerRecord(instrument.key, instrument.key, instrument.kind))
+            writer.add(ScorerRecord(instrument.key, instrument.key, instrument.kind))
             recorder.add_part(0, requests, 0, writer)
             progress.total = n_computed = len(pending)
             unsaved, saved_at = [], time.monotonic()

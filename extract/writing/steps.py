@@ -13,7 +13,7 @@ from logitbook.extract.writing import instruments
 from logitbook.extract.writing.chain import Output
 from logitbook.extract.writing.instruments import Instrument
 from logitbook.extract.writing.judges import Judging, judge
-from logitbook.store.text_units import without_echo
+from logitbook.store.text.units import without_echo
 
 
 @dataclass(frozen=True)

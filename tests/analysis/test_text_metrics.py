@@ -17,8 +17,8 @@ import logitbook
 from logitbook.analysis.text.constraints import coverage, produced
 from logitbook.analysis.text.overlap import treebank_words
 from logitbook.analysis.text.trees import distance
-from logitbook.store.text_units import sentences
-from logitbook.store.wordnet import has_wordnet
+from logitbook.store.text.units import sentences
+from logitbook.store.text.wordnet import has_wordnet
 
 DATA = SHARED / "generation"
 

@@ -27,7 +27,7 @@ from logitbook.extract.studies import STUDIES
 from logitbook.extract.studies.predictions import parse_prediction
 from logitbook.extract.study_file import find_study
 from logitbook.extract.templates import Template
-from logitbook.store.syntax import pruned, spelled
+from logitbook.store.text.syntax import pruned, spelled
 
 fuzz = settings(max_examples=100, derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 

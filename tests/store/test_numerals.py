@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 import logitbook
-from logitbook.store.numerals import read_numbers
+from logitbook.store.text.numerals import read_numbers
 
 WRONG = object()
 

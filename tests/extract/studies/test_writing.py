@@ -27,7 +27,7 @@ from pytest import approx
 import logitbook
 from logitbook.extract.studies import paraphrase
 from logitbook.extract.writing import files, procedure
-from logitbook.store.text_units import COUNTERS
+from logitbook.store.text.units import COUNTERS
 
 EXAMPLES = ROOT / "examples"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -126,7 +126,7 @@ def test_the_parsers_trees_are_stored(column):
 
 
 def test_a_missing_parser_gives_its_command_before_anything_is_generated(folder, no_loading, monkeypatch):
-    monkeypatch.setattr("logitbook.extract.writing.instruments.find_spec", lambda name: None)
+    monkeypatch.setattr("logitbook.store.errors.find_spec", lambda name: None)
     no_loading()
     with pytest.raises(logitbook.LogitbookError, match="pip install bllipparser"):
         logitbook.extract("paraphrase", EXAMPLES / "paraphrases.csv", model=folder, parser="bllip")

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from logitbook.store.errors import InputError
 
+SHOULD_BE_A_TREE = "should be one tree in brackets, such as (ROOT (S (NP) (VP)))."
+
 
 class Tree(NamedTuple):
     name: str
@@ -31,7 +33,7 @@ def pruned(parse: str, height: int) -> Tree:
 
 
 def _not_a_tree(parse: str) -> InputError:
-    return InputError(f"{parse[:200]!r} should be one tree in brackets, such as (ROOT (S (NP) (VP))).")
+    return InputError(f"{parse[:200]!r} {SHOULD_BE_A_TREE}")
 
 
 def spelled(tree: Tree) -> str:

@@ -1,0 +1,18 @@
+"""How users name their columns."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+ITEM_COLUMNS = ("item", "item_id", "id")
+
+
+@lru_cache(maxsize=4096)
+def normal(name: str) -> str:
+    """A column's name without the differences that people do not mean: case, spaces and hyphens."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def spellings(names: Iterable[str]) -> dict[str, str]:
+    """Each name as it is spelled, by its normal form."""
+    return {normal(name): name for name in names}
