@@ -1,29 +1,25 @@
 """A study applied to data: its requests as compact tables."""
 
 import hashlib
-import heapq
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from itertools import batched
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from logitbook.extract.data.limits import MOST_TEXT_CHARACTERS
-from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.sources import read_tables
 from logitbook.extract.data.table import Table
-from logitbook.extract.settings import Settings
-from logitbook.extract.templates import slots
+from logitbook.extract.sampling import sampled_requests
+from logitbook.extract.settings import Settings, read_options
 from logitbook.extract.trials import Notes, Room, Study, Sweep, SweepStudy, Trial
 from logitbook.store.errors import InputError
 from logitbook.store.factors import type_of
 from logitbook.store.keys import digest, input_key
 from logitbook.store.records import REQUESTS
-from logitbook.store.text.names import normal
 
 _PLANNED = pa.schema(
     [*REQUESTS, ("dataset", pa.string()), ("where", pa.string()), ("is_cut", pa.bool_()), ("is_unplanned", pa.bool_())]
@@ -75,7 +71,7 @@ def _of_tables(study: Study, data: Any, settings: Settings, limit: int | None) -
         raise InputError(f"With these settings, {study.name} has nothing to run on this data.")
     everything = pa.Table.from_batches(batches)
 
-    requests = everything if limit is None else _sample(everything, limit, settings.seed)
+    requests = everything if limit is None else sampled_requests(everything, limit, settings.seed)
     whole = len(requests) == len(everything)
     return Design(
         study=study.name,
@@ -159,17 +155,6 @@ def _factor_types(column: pa.ChunkedArray) -> dict[str, str]:
     return {name: type_of(distinct) for name, distinct in values.items()}
 
 
-def read_options(settings: Settings, usual_columns: Iterable[str]) -> ReadOptions:
-    chosen = [getattr(settings, field.name) for field in fields(settings) if field.default is None]
-    texts = [text for text in [*chosen, *settings.templates.values()] if isinstance(text, str)]
-    named = [name for text in texts for name in slots(text) or [text] if name.strip()]
-    expected = set(map(normal, [*usual_columns, *named]))
-    header = [name.strip() for name in settings.header.split(",")] if settings.header else []
-    return ReadOptions(
-        expected, settings.encoding, settings.sheet, settings.split, header, settings.delimiter, flag="--set {}="
-    )
-
-
 def _records(trials: Iterable[Trial], ids_a_trial: int = 0) -> Iterator[dict[str, Any]]:
     request_id = 0
     for trial_id, trial in enumerate(trials):
@@ -198,23 +183,3 @@ def _records(trials: Iterable[Trial], ids_a_trial: int = 0) -> Iterator[dict[str
                 "is_unplanned": trial.is_unplanned,
             }
             request_id += 1
-
-
-def lowest_hashes(items: list[str], limit: int | None, seed: int) -> set[str]:
-    """A sample of the items, of which a larger limit keeps a superset."""
-    return set(items if limit is None else heapq.nsmallest(limit, set(items), key=lambda item: digest(seed, item)))
-
-
-def sampled(items: Iterable[tuple[str, str]], limit: int | None, seed: int) -> set[tuple[str, str]]:
-    """Of pairs of a data set and an item. Each data set has its own sample."""
-    by_dataset = defaultdict(list)
-    for dataset, item in items:
-        by_dataset[dataset].append(item)
-    return {(dataset, item) for dataset, own in by_dataset.items() for item in lowest_hashes(own, limit, seed)}
-
-
-def _sample(requests: pa.Table, limit: int, seed: int) -> pa.Table:
-    labels = pc.binary_join_element_wise(requests["dataset"], requests["item"], "\0")
-    items = (label.partition("\0")[::2] for label in labels.unique().to_pylist())
-    kept = list(map("\0".join, sampled(items, limit, seed)))
-    return requests.filter(pc.is_in(labels, pa.array(kept)))

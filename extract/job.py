@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 
 from logitbook.extract.backends.choice import backend_for
 from logitbook.extract.design import Design
-from logitbook.extract.models.model import AnyModel
+from logitbook.extract.models.snapshot import AnyModel
 from logitbook.extract.pending import Pending
 from logitbook.extract.progress import progress_bar
 from logitbook.extract.recorder import Place, Recorder, scorer_key

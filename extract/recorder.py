@@ -11,7 +11,7 @@ import pyarrow as pa
 from logitbook.extract.backends.backend import Backend
 from logitbook.extract.design import Design
 from logitbook.extract.models.label import Label
-from logitbook.extract.models.model import AnyModel
+from logitbook.extract.models.snapshot import AnyModel
 from logitbook.extract.pending import Pending
 from logitbook.extract.served.budget import Budget
 from logitbook.extract.settings import RULES_VERSION, Rules

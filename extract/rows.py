@@ -1,12 +1,12 @@
 """What every study does with a row: name its item, cross it, frame its text and keep its other columns."""
 
-import json
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from logitbook.extract.data.limits import MOST_CROSSED_BYTES, MOST_CROSSED_ROWS, require_within
 from logitbook.extract.data.table import Row, Table
+from logitbook.extract.messages import Message, parse_messages, stored_messages, system_turn
 from logitbook.extract.settings import Settings
 from logitbook.extract.templates import Crossing, Template, slots
 from logitbook.extract.trials import Notes, Request, Trial, Word
@@ -15,7 +15,6 @@ from logitbook.store.text.names import normal
 
 log = logging.getLogger(__name__)
 
-Message = dict[str, str]
 
 ID_COLUMNS = ("id", "item_id", "item", "pairID", "qid")
 
@@ -70,10 +69,7 @@ class Rows:
     def column(self, setting: str, *usual: str) -> str | None:
         """Claim the column that a setting names, or else the first of the usual ones."""
         chosen = getattr(self._settings, setting)
-        column = self.table.find(chosen) if chosen else self.table.find(*usual)
-        if chosen and column is None:
-            raise self.table.missing(repr(chosen), setting)
-        return self.claim(column)
+        return self.claim(self.table.require(setting, chosen) if chosen else self.table.find(*usual))
 
     def text(self, setting: str, *usual: str) -> Template:
         """The template that a setting holds, or else the column that it names."""
@@ -102,10 +98,7 @@ class Rows:
     def __iter__(self) -> Iterator[Cell]:
         id_column = self.column("id", *ID_COLUMNS)
         for row in self.table:
-            item = row.cells.get(id_column, "").strip() if id_column else str(row.number)
-            if not item:
-                raise row.error(f"the item's name in column {id_column!r} is empty.")
-            yield from self.cross(row, item, self.unclaimed(row))
+            yield from self.cross(row, item_name(row, id_column), self.unclaimed(row))
 
     def unclaimed(self, row: Row) -> dict[str, str]:
         return {column: value for column, value in row.cells.items() if column not in self._claimed}
@@ -138,6 +131,10 @@ class Rows:
     def trial(self, cell: Cell, requests: list[Request], dataset: str | None = None) -> Trial:
         return Trial(dataset or self.dataset(cell), cell.item, requests, cell.row.where)
 
+    def place(self, cell: Cell) -> tuple[str, str, str]:
+        """The data set, the item, and where it stands in the file."""
+        return self.dataset(cell), cell.item, cell.row.where
+
     def dataset(self, cell: Cell) -> str:
         return next((value for name, value in cell.factors.items() if name.lower() == "dataset"), self.table.name)
 
@@ -150,10 +147,9 @@ class Rows:
 
     def opening(self, row: Row) -> list[Message]:
         """The turns before the context."""
-        system = self._system.fill(row) if self._system else ""
-        messages = [{"role": "system", "content": system}] if system else []
+        messages = system_turn(self._system.fill(row) if self._system else None)
         if self._messages in row.cells:
-            messages += _parse_messages(row, row.cells[self._messages])
+            messages += parse_messages(row, row.cells[self._messages])
         return messages
 
     def _conversation(self, row: Row, context: str) -> list[Message]:
@@ -163,22 +159,13 @@ class Rows:
         return messages
 
 
+def item_name(row: Row, id_column: str | None) -> str:
+    if not (item := row.cells.get(id_column, "").strip() if id_column else str(row.number)):
+        raise row.error(f"the item's name in column {id_column!r} is empty.")
+    return item
+
+
 def beside(users: Mapping[str, str], own: Mapping[str, str], reserved: Collection[str] = ()) -> dict[str, str]:
     """The user's factors and the study's. A user's of the same name is kept as data_NAME."""
     taken = {*own, *reserved}
     return {**{(f"data_{name}" if normal(name) in taken else name): value for name, value in users.items()}, **own}
-
-
-def stored_messages(messages: Sequence[Message]) -> str:
-    return json.dumps(messages, ensure_ascii=False, sort_keys=True)
-
-
-def _parse_messages(row: Row, text: str) -> list[Message]:
-    try:
-        messages = json.loads(text)
-        stored_messages(messages).encode()  # An escape may spell half of a character.
-        if all(isinstance(message["role"], str) and isinstance(message["content"], str) for message in messages):
-            return list(messages)
-    except ValueError, TypeError, KeyError, RecursionError:
-        pass
-    raise row.error('`messages` should be a list such as [{"role": "user", "content": "Hello"}].')

@@ -1,41 +1,25 @@
-"""The settings that all studies share, and how a user's values become a study's settings."""
+"""The settings that all studies share."""
 
-import json
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import date
-from numbers import Real
-from os import PathLike
-from types import NoneType, UnionType
-from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, Self
 
+from logitbook.extract.conversion import converted
+from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.text_file import AUTO, require_encoding
-from logitbook.store.errors import InputError, require_known
+from logitbook.extract.templates import slots
+from logitbook.store.errors import InputError
 from logitbook.store.records import Detail
+from logitbook.store.text.names import normal
 
 # Raise it with any change to what a request's stored values mean. It is part of every key.
 RULES_VERSION = 1
 MOST_ALTERNATIVES = 1000
 
-_EXPECTED = {
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number",
-    str: "text",
-    dict: "a table (in JSON, an object)",
-}
-
 
 def setting(default: Any, meaning: str) -> Any:
     return field(default=default, metadata={"meaning": meaning})
-
-
-def listed(kind: str, text: str, known: Collection[str]) -> list[str]:
-    """The distinct names in a setting such as `a,b`."""
-    names = list(dict.fromkeys(name.strip() for name in text.split(",")))
-    require_known(kind, names, known)
-    return names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,43 +88,16 @@ class Settings(Rules):
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
         """Take values from Python, TOML or the command line, where all are text."""
-        known = [one.name for one in fields(cls) if one.name not in cls.inapplicable]
-        return cls(**converted(values, cls, known))
+        return cls(**converted(values, cls, [one.name for one in fields(cls) if one.name not in cls.inapplicable]))
 
 
-def converted(values: Mapping[str, object], kind: type, known: Collection[str]) -> dict[str, Any]:
-    """The values as the types of the class's fields."""
-    types = get_type_hints(kind)
-    require_known("setting", values, known)
-    return {name: _convert(name, value, types[name]) for name, value in values.items()}
-
-
-def _convert(name: str, value: object, wanted: Any) -> Any:
-    if get_origin(wanted) in (Union, UnionType):
-        options = [option for option in get_args(wanted) if option is not NoneType]
-        is_table = isinstance(value, dict) or str(value).startswith("{")  # The choice is between text and a table.
-        return None if value is None else _convert(name, value, options[-1] if is_table else options[0])
-    if get_origin(wanted) is tuple:
-        return tuple(_convert(name, one, str) for one in (value if isinstance(value, list | tuple) else [value]))
-    if get_origin(wanted) is Literal:
-        require_known(f"{name} called", [value], get_args(wanted))
-        return value
-    kind = get_origin(wanted) or wanted
-    parsed = value
-    if kind is str and isinstance(value, date):
-        parsed = value.isoformat()
-    elif kind is str and isinstance(value, list | tuple | range):
-        parsed = ",".join(map(str, value))
-    elif kind is str and (type(value) in (int, float) or isinstance(value, PathLike)):
-        parsed = str(value)
-    elif kind is not str and isinstance(value, str):
-        try:
-            parsed = json.loads(value.lower() if kind is bool else value)
-        except ValueError, RecursionError:
-            parsed = value
-    if kind is float and isinstance(parsed, Real) and not isinstance(parsed, bool):
-        with suppress(OverflowError):
-            parsed = float(parsed)
-    if type(parsed) is not kind:
-        raise InputError(f"The setting {name} should be {_EXPECTED[kind]}, not {value!r}.")
-    return parsed
+def read_options(settings: Settings, usual_columns: Iterable[str]) -> ReadOptions:
+    """A file's header is known by the usual columns, and by those that the settings name."""
+    chosen = [getattr(settings, field.name) for field in fields(settings) if field.default is None]
+    texts = [text for text in [*chosen, *settings.templates.values()] if isinstance(text, str)]
+    named = [name for text in texts for name in slots(text) or [text] if name.strip()]
+    expected = set(map(normal, [*usual_columns, *named]))
+    header = [name.strip() for name in settings.header.split(",")] if settings.header else []
+    return ReadOptions(
+        expected, settings.encoding, settings.sheet, settings.split, header, settings.delimiter, flag="--set {}="
+    )

@@ -13,7 +13,8 @@ from logitbook.extract.data.sources import dataset_name, read_tables
 from logitbook.extract.design import make_design
 from logitbook.extract.imports.measures import MEASURES, read_measures, store_measures
 from logitbook.extract.job import Job
-from logitbook.extract.models.model import Model, with_weights
+from logitbook.extract.models.model import Model
+from logitbook.extract.models.snapshot import with_weights
 from logitbook.extract.preview import preview
 from logitbook.extract.rationales.answering import answers
 from logitbook.extract.recorder import Place

@@ -6,7 +6,8 @@ from os import PathLike
 from typing import Any
 
 from logitbook.extract.models.hub import expand_revisions
-from logitbook.extract.models.model import AnyModel, Model
+from logitbook.extract.models.model import Model
+from logitbook.extract.models.snapshot import AnyModel
 from logitbook.extract.served.endpoint import ENDPOINT_OPTIONS, is_served
 from logitbook.store import InputError
 

@@ -11,8 +11,8 @@ from logitbook.store.spool import Spool
 
 # Saves, folds and checkpoints come so often that most kills fall inside one.
 HURRIED = {
-    "logitbook.extract.pipeline.SECONDS_A_SAVE": 0,
-    "logitbook.extract.generation.pipeline.SECONDS_A_SAVE": 0,
+    "logitbook.extract.scoring.pipeline.SECONDS_A_SAVE": 0,
+    "logitbook.extract.background.SECONDS_A_SAVE": 0,
     "logitbook.extract.training.loop.SECONDS_A_CHECKPOINT": 0,
     "logitbook.store.writer._TOKENS_A_FOLD": 500,
     "logitbook.store.writer._MOST_TOKENS_A_FOLD": 500,

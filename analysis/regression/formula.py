@@ -6,6 +6,7 @@ import warnings
 from dataclasses import dataclass
 
 from logitbook.store.errors import InputError, require_known
+from logitbook.store.text.units import one_line
 
 FUNCTIONS = ("C", "I", "abs", "bs", "center", "exp", "log", "log10", "log2", "poly", "scale", "sqrt")
 _LONGEST = 2000
@@ -39,7 +40,7 @@ class Formula:
 
 
 def parse_formula(text: str) -> Formula:
-    response, tilde, terms = " ".join(text.replace("^", "**").split()).partition("~")
+    response, tilde, terms = one_line(text.replace("^", "**")).partition("~")
     if not tilde or not response.strip() or len(text) > _LONGEST:
         raise InputError(f"A formula should look like rt ~ surprisal_bits + length, not {text[:200]!r}.")
     terms = "1 + " + terms

@@ -8,6 +8,7 @@ from logitbook.analysis.metrics import MEAN, RATE, RATE_DIFFERENCE, TIE
 from logitbook.analysis.runs import Analysis, Sample
 from logitbook.analysis.served import SCORE
 from logitbook.analysis.text.outputs import COUNTED, Outputs, read_outputs
+from logitbook.store.text.units import one_line
 
 SUBSETS = {
     "all": pl.lit(True),
@@ -21,7 +22,7 @@ _TRIAL = ["model", "trial_id"]
 
 def states(rationale: str, answer: str) -> bool:
     """As whole words, whatever their case: "no" is not in "know"."""
-    return bool(re.search(rf"(?<!\w){re.escape(answer.lower())}(?!\w)", " ".join(rationale.lower().split())))
+    return bool(re.search(rf"(?<!\w){re.escape(answer.lower())}(?!\w)", one_line(rationale.lower())))
 
 
 def observe(sample: Sample) -> pl.DataFrame:

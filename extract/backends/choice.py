@@ -5,7 +5,7 @@ from logitbook.extract.backends.local import Local
 from logitbook.extract.backends.served import Served
 from logitbook.extract.backends.workers import Workers
 from logitbook.extract.design import Design
-from logitbook.extract.models.model import AnyModel
+from logitbook.extract.models.snapshot import AnyModel
 from logitbook.extract.served.budget import Budget
 from logitbook.extract.served.model import ServedModel
 from logitbook.store import Store

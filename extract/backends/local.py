@@ -18,7 +18,7 @@ from logitbook.extract.engine.encoding import Encoder, Text
 from logitbook.extract.engine.infilling import make_encoder
 from logitbook.extract.engine.room import ModelRoom
 from logitbook.extract.generation.prompts import PromptEncoder
-from logitbook.extract.models.model import Snapshot
+from logitbook.extract.models.snapshot import Snapshot
 from logitbook.extract.pending import Pending
 from logitbook.extract.progress import start
 from logitbook.extract.settings import RULES_VERSION, Rules
@@ -84,9 +84,9 @@ class Local:
         )
 
     def compute(self, blocks: Iterator[list[Any]], detail: Detail, deliver: Deliver, progress: tqdm) -> None:
-        from logitbook.extract.drafts import Drafts
         from logitbook.extract.generation.pipeline import generate
-        from logitbook.extract.pipeline import Collector, compute
+        from logitbook.extract.scoring.drafts import Drafts
+        from logitbook.extract.scoring.pipeline import Collector, compute
 
         engine = self.snapshot.engine
         start(progress)

@@ -22,13 +22,25 @@ _NOT_DATA = re.compile(r"(readme|licen[cs]e)\.txt|\..*|~\$.*", re.IGNORECASE)  #
 
 
 def read_tables(data: Any, options: ReadOptions) -> list[Table]:
-    """Each file is a data set. In a list, strings are texts and only `Path` objects are files."""
-    if isinstance(data, str | PathLike):
-        data = [Path(data)]
-    if not (isinstance(data, list | tuple) and data and all(isinstance(entry, PathLike) for entry in data)):
+    """Each file is a data set."""
+    if not (paths := paths_in(data)):
         return [_from_memory(data)]
-    files = list(dict.fromkeys(file for path in data for file in _data_files(Path(path).expanduser())))
+    files = list(dict.fromkeys(file for path in paths for file in _data_files(path)))
     return [_from_file(file, name, options) for file, name in zip(files, _distinct_names(files), strict=True)]
+
+
+def paths_in(data: Any) -> list[Path]:
+    """Empty for data in memory. In a list, strings are texts and only `Path` objects are files."""
+    entries = [Path(data)] if isinstance(data, str | PathLike) else data
+    if isinstance(entries, list | tuple) and all(isinstance(entry, PathLike) for entry in entries):
+        return [Path(entry).expanduser() for entry in entries]
+    return []
+
+
+def the_folder(data: Any) -> Path | None:
+    """If the data is one folder."""
+    paths = paths_in(data)
+    return paths[0] if len(paths) == 1 and paths[0].is_dir() else None
 
 
 def _data_files(path: Path) -> list[Path]:

@@ -55,6 +55,12 @@ class Table:
         spelling = spellings(self.columns)
         return next((spelling[normal(name)] for name in names if normal(name) in spelling), None)
 
+    def require(self, setting: str, *names: str) -> str:
+        """As `find`. The refusal names the setting by which the user can choose another column."""
+        if (column := self.find(*names)) is None:
+            raise self.missing(repr(names[0]), setting)
+        return column
+
     def missing(self, wanted: str, setting: str) -> InputError:
         """`wanted` has each name that would have done in quotes."""
         problem = f"{self.source} has no column {wanted[:200]}."

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Self
 
 from logitbook.store.errors import InputError
+from logitbook.store.keys import digest
 
 MOST_LANES = 64
 _FILTERS = ("top_k", "top_p", "typical_p", "eta", "min_p")
@@ -127,6 +128,10 @@ class Decoding:
         """Only what differs from the defaults, so that a new setting leaves the stored results valid."""
         effective = self if self.decoder.is_random else replace(self, seed=0, sample=0, repeat=0)
         return json.dumps(self.decoder.changes | {k: v for k, v in effective._own().items() if v}, sort_keys=True)
+
+    def draws_of(self, context: str, messages: str | None) -> str:
+        """A hash to seed them. Neither the length nor the stop strings count, so a longer limit goes on with a text."""
+        return digest(context, messages, self.seed, self.sample, self.repeat)
 
     def _own(self) -> dict[str, object]:
         return {one.name: getattr(self, one.name) for one in fields(self) if one.name != "decoder"}

@@ -1,6 +1,5 @@
 """Generating, with tokenising and writing on threads of their own."""
 
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,15 +8,14 @@ import pyarrow as pa
 from tqdm.auto import tqdm
 
 from logitbook.extract.backends.backend import Deliver
+from logitbook.extract.background import ahead, saving
 from logitbook.extract.engine.readings import BOUNDARY, Layout
 from logitbook.extract.generation.generator import Generator
 from logitbook.extract.generation.hypotheses import Hypothesis
 from logitbook.extract.generation.prompts import Prompt
 from logitbook.extract.generation.transcript import Transcriber
-from logitbook.extract.pipeline import ahead
 from logitbook.extract.token_rows import token_lists
 from logitbook.store.records import Detail, results_table
-from logitbook.store.writer import SECONDS_A_SAVE
 
 
 def generate(
@@ -26,23 +24,13 @@ def generate(
     layout = generator.engine.layout(detail)
 
     def save(finished: list[Hypothesis]) -> None:
-        if finished:
-            deliver(_results(finished, generator.transcriber, scorer, detail, layout))
+        deliver(_results(finished, generator.transcriber, scorer, detail, layout))
 
-    unsaved: list[Hypothesis] = []
-    with ThreadPoolExecutor(1, "plan") as planning, ThreadPoolExecutor(1, "write") as writing:
-        saving, saved_at = writing.submit(save, []), time.monotonic()
-        try:
-            for prompts in ahead(blocks, planning):
-                for finished in generator.run(prompts, layout):
-                    unsaved += finished
-                    progress.update(len(finished))
-                    if unsaved and time.monotonic() - saved_at >= SECONDS_A_SAVE:
-                        saving.result()
-                        saving, saved_at, unsaved = writing.submit(save, unsaved), time.monotonic(), []
-            saving.result()
-        finally:  # Also after an error or Ctrl-C.
-            writing.submit(save, unsaved).result()
+    with ThreadPoolExecutor(1, "plan") as planning, saving(save) as keep:
+        for prompts in ahead(blocks, planning):
+            for finished in generator.run(prompts, layout):
+                keep(finished)
+                progress.update(len(finished))
 
 
 def _results(

@@ -9,7 +9,6 @@ from logitbook.extract.engine.encoding import TEXTS_A_CALL, Encoder, Text, TooLo
 from logitbook.extract.generation.decoding import Decoding
 from logitbook.extract.models.kinds import Kind
 from logitbook.store.errors import InputError
-from logitbook.store.keys import digest
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,9 +24,7 @@ class Prompt:
 
     @property
     def seed(self) -> int:
-        """Neither the length nor the stop strings count, so a longer limit goes on with the same text."""
-        text, decoding = self.text, self.decoding
-        return int(digest(text.context, text.messages, decoding.seed, decoding.sample, decoding.repeat)[:15], 16)
+        return int(self.decoding.draws_of(self.text.context, self.text.messages)[:15], 16)
 
 
 class PromptEncoder:

@@ -6,11 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from logitbook.extract.conversion import listed
 from logitbook.extract.data.download import download_hub_split
 from logitbook.extract.data.formats import FORMATS
+from logitbook.extract.data.sources import paths_in
 from logitbook.extract.icl.paper_tasks import PAPER_TASKS
 from logitbook.extract.icl.settings import InContextSettings
-from logitbook.extract.settings import listed
 from logitbook.store.errors import InputError
 
 TEST_SPLITS = ("validation", "valid", "val", "dev", "test")  # The last one present is used.
@@ -44,11 +45,11 @@ def _chosen(names: list[str], settings: InContextSettings) -> list[str]:
 def _given(data: Any) -> list[Source]:
     if isinstance(data, dict) and data.keys() == {"train", "test"}:
         return [Source("data", data["test"], data["train"])]
-    paths = [data] if isinstance(data, str | PathLike) else data
-    if not (isinstance(paths, list | tuple) and paths and all(isinstance(path, str | PathLike) for path in paths)):
+    are_names = isinstance(data, list | tuple) and all(isinstance(entry, str | PathLike) for entry in data)
+    if not (paths := paths_in(list(map(Path, data)) if are_names else data)):  # A bare text would have no label.
         return [Source("data", data)]
     files, sources = [], []
-    for path in (Path(path).expanduser() for path in paths):
+    for path in paths:
         if not path.is_dir():
             files.append(path)
         elif inner := [

@@ -1,15 +1,14 @@
 """Demonstrations and a query as requests, and how many of the demonstrations fit a model."""
 
-import json
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate, permutations
 
-from logitbook.extract.data.table import Row
 from logitbook.extract.icl.formats import Format, text_slots
 from logitbook.extract.icl.settings import InContextSettings
 from logitbook.extract.icl.tasks import Example
+from logitbook.extract.messages import alternating, stored_messages, system_turn
 from logitbook.extract.templates import Template
 from logitbook.extract.trials import Request, Room
 from logitbook.store.errors import InputError
@@ -17,7 +16,6 @@ from logitbook.store.errors import InputError
 CONTENT_FREE = ("N/A", "", "[MASK]")  # Zhao et al.'s (2021) inputs for calibration
 _TOKENS_A_JOIN = 4  # Pieces may take this many more tokens together than apart.
 
-Texts = tuple[str, ...]
 Shown = Sequence[tuple[Example, str]]  # each demonstration, and the word that it is given
 
 
@@ -76,7 +74,7 @@ class Prompter:
         return self._fill(list(map(self._form.ended, example.texts)))
 
     def _fill(self, texts: list[str]) -> str:
-        return self._body.fill(Row(dict(zip(self._slots, texts, strict=True)), 0, ""))
+        return self._body.of(dict(zip(self._slots, texts, strict=True)))
 
     def _exchange(self, body: str, word: str, *, is_query: bool = False) -> tuple[str, str]:
         """(What is given, what is predicted)"""
@@ -88,9 +86,7 @@ class Prompter:
         texts = [*(text for given, predicted in exchanges for text in (given.rstrip(), predicted)), question.rstrip()]
         if self._form.instruction:
             texts[0] = f"{self._form.instruction}\n\n{texts[0]}"
-        turns = [{"role": "system", "content": self._settings.system}] if self._settings.system else []
-        turns += [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
-        return json.dumps(turns, ensure_ascii=False, sort_keys=True)
+        return stored_messages(system_turn(self._settings.system) + alternating(texts))
 
 
 def _parts(template: str, slots: list[str]) -> list[tuple[str, str | None]]:

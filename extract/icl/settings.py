@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from logitbook.extract.conversion import whole_numbers
 from logitbook.extract.settings import Settings, setting
 from logitbook.store.errors import InputError
 
 FIVE_SEEDS = "13,21,42,87,100"  # Min et al.'s (2022) and Yoo et al.'s (2022)
 MOST_DEMONSTRATIONS = 4096
-MOST_LEVELS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,20 +39,9 @@ class InContextSettings(Settings):
             raise InputError("This study has no `context` or [factors]. Give your own formats as [templates].")
         if not 0 < self.test_percent < 100:
             raise InputError("test_percent should be from 1 to 99.")
-        if not all(1 <= k <= MOST_DEMONSTRATIONS for k in self.ks):
-            raise InputError(f"Each k should be from 1 to {MOST_DEMONSTRATIONS}.")
+        whole_numbers("k", self.k, 1, MOST_DEMONSTRATIONS)
         whole_numbers("seeds", self.seeds or FIVE_SEEDS)
 
     @property
     def ks(self) -> list[int]:
         return whole_numbers("k", self.k)
-
-
-def whole_numbers(name: str, text: str) -> list[int]:
-    try:
-        numbers = sorted({int(part) for part in text.strip("[]").split(",")})
-    except ValueError:
-        raise InputError(f"The setting {name} should be whole numbers with commas between, not {text!r}.") from None
-    if len(numbers) > MOST_LEVELS:
-        raise InputError(f"The setting {name} may have at most {MOST_LEVELS} levels.")
-    return numbers

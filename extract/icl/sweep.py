@@ -7,17 +7,18 @@ from inspect import get_annotations
 from itertools import product
 from random import Random
 
-from logitbook.extract.design import lowest_hashes, provenance
+from logitbook.extract.design import provenance
 from logitbook.extract.icl.labels import MOST_CLASSES
 from logitbook.extract.icl.prompts import CONTENT_FREE, Prompter
 from logitbook.extract.icl.settings import InContextSettings
 from logitbook.extract.icl.tasks import Example, Task
+from logitbook.extract.rows import beside
+from logitbook.extract.sampling import lowest_hashes
 from logitbook.extract.settings import Rules
 from logitbook.extract.trials import Notes, Request, Room, Sweep, Trial
 from logitbook.store.errors import InputError
 from logitbook.store.factors import type_of
 from logitbook.store.keys import digest
-from logitbook.store.text.names import normal
 
 # Raise it with any change to the requests that the same data and settings give.
 VERSION = 1
@@ -30,19 +31,8 @@ _TYPES = {
 }
 _RESERVED = {
     *_TYPES,
-    *(
-        "task_type",
-        "template",
-        "seed",
-        "k",
-        "condition",
-        "alphabet",
-        "share",
-        "method",
-        "scoring",
-        "chance",
-        "n_datasets",
-    ),
+    *("task_type", "template", "seed", "k", "condition", "alphabet", "share", "method", "scoring"),
+    *("chance", "n_datasets"),
 }
 _OF_READING = ("encoding", "sheet", "header", "delimiter")
 _NOT_PART_OF_THE_TRIALS = {"alternatives", "logits", "train", "datasets", *_OF_READING, *get_annotations(Rules)}
@@ -172,8 +162,7 @@ def make_sweep(
 
 
 def _renamed(example: Example) -> Example:
-    factors = {f"data_{name}" if normal(name) in _RESERVED else name: value for name, value in example.factors.items()}
-    return replace(example, factors=factors)
+    return replace(example, factors=beside(example.factors, {}, _RESERVED))
 
 
 def _content(task: Task) -> str:

@@ -7,15 +7,16 @@ from typing import Any
 
 from logitbook.extract.data.sources import read_tables
 from logitbook.extract.data.table import Table
-from logitbook.extract.design import read_options
 from logitbook.extract.icl.files import TEST_SPLITS, Source, find_sources
 from logitbook.extract.icl.formats import GENERAL, MINIMAL, Ending, Format, own_format
 from logitbook.extract.icl.labels import class_words, plain_label
 from logitbook.extract.icl.paper_tasks import PAPER_TASKS, PaperTask
 from logitbook.extract.icl.settings import InContextSettings
-from logitbook.extract.rows import ID_COLUMNS
+from logitbook.extract.rows import ID_COLUMNS, item_name
+from logitbook.extract.settings import read_options
 from logitbook.store.errors import InputError
 from logitbook.store.keys import digest
+from logitbook.store.text.units import one_line
 
 log = logging.getLogger(__name__)
 
@@ -101,10 +102,7 @@ def _is_the_papers(table: Table, paper: PaperTask, settings: InContextSettings) 
 
 
 def _label_column(table: Table, paper: PaperTask | None, settings: InContextSettings) -> str:
-    names = [paper.label_column] if paper else [settings.label] if settings.label else _LABELS
-    if (column := table.find(*names)) is None:
-        raise table.missing(repr(names[0]), "label")
-    return column
+    return table.require("label", *[paper.label_column] if paper else [settings.label] if settings.label else _LABELS)
 
 
 def _text_columns(table: Table, paper: PaperTask | None, settings: InContextSettings) -> list[str]:
@@ -119,9 +117,7 @@ def _examples(
     table: Table, label_column: str, numbers: dict[str, int], paper: PaperTask | None, settings: InContextSettings
 ) -> list[Example]:
     text_columns = _text_columns(table, paper, settings)
-    id_column = table.find(settings.id) if settings.id else table.find(*ID_COLUMNS)
-    if settings.id and id_column is None:
-        raise table.missing(repr(settings.id), "id")
+    id_column = table.require("id", settings.id) if settings.id else table.find(*ID_COLUMNS)
     kept = [name for name in table.columns if name not in (*text_columns, label_column, id_column)]
     kept = [name for name in kept if not paper or name == table.find("split")]
     examples, unusable = [], []
@@ -131,9 +127,8 @@ def _examples(
         if label is None or not all(texts):
             unusable.append(row.where)
             continue
-        if not (item := row.cells.get(id_column, "").strip() if id_column else str(row.number)):
-            raise row.error(f"the item's name in column {id_column!r} is empty.")
-        gist = "\n".join(" ".join(text.casefold().split()) for text in texts)
+        item = item_name(row, id_column)
+        gist = "\n".join(one_line(text.casefold()) for text in texts)
         examples.append(Example(item, texts, gist, label, {n: row.cells[n] for n in kept if n in row.cells}, row.where))
     if unusable:
         log.warning("Rows with no text or no label are left out: %s, the first at %s.", len(unusable), unusable[0])

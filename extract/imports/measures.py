@@ -6,21 +6,21 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from logitbook.extract.data.sources import read_tables
+from logitbook.extract.data.sources import paths_in, read_tables
 from logitbook.extract.data.table import Table
-from logitbook.extract.design import design_of, read_options, sampled
+from logitbook.extract.design import design_of
 from logitbook.extract.engine.encoding import Text
 from logitbook.extract.imports.logs import is_log, read_log
 from logitbook.extract.imports.scores import Score
 from logitbook.extract.job import Outcome
-from logitbook.extract.models.model import Label
+from logitbook.extract.models.label import Label
 from logitbook.extract.recorder import Place
 from logitbook.extract.rows import Rows, beside
-from logitbook.extract.settings import Settings, setting
+from logitbook.extract.sampling import sampled
+from logitbook.extract.settings import Settings, read_options, setting
 from logitbook.extract.trials import Request, Trial
 from logitbook.extract.writing.instruments import Instrument
 from logitbook.extract.writing.measuring import measure
@@ -101,20 +101,21 @@ def _unpack(texts: Sequence[Text]) -> dict[str, list[Any]]:
 
 
 def _logs(data: Any) -> list[Path]:
-    given = data if isinstance(data, list | tuple) else [data]
-    paths = [Path(one).expanduser() for one in given if isinstance(one, PathLike) or isinstance(data, str)]
-    found = {path: list(filter(is_log, sorted(path.rglob("*")) if path.is_dir() else [path])) for path in paths}
+    found = {
+        path: list(filter(is_log, sorted(path.rglob("*")) if path.is_dir() else [path])) for path in paths_in(data)
+    }
     for other in (path for path, logs in found.items() if not logs and any(found.values())):
         raise InputError(f"{other} holds no log of lm-evaluation-harness or Inspect. Import it apart from the logs.")
     return [file for logs in found.values() for file in logs]
 
 
 def _of_a_table(table: Table, settings: _Settings) -> Iterator[Score]:
-    rows, columns = Rows(table, settings, {}), []
-    for name in (settings.value or "").split(","):
-        if (column := rows.claim(table.find(name))) is None:
-            raise table.missing(repr(name), "value")
-        columns.append(column)
+    rows, columns = (
+        Rows(table, settings, {}),
+        [table.require("value", name) for name in (settings.value or "").split(",")],
+    )
+    for column in columns:
+        rows.claim(column)
     model, prompt, text = (
         rows.claim(table.find(*names)) or "" for names in (["model"], ["prompt"], ["text", "output"])
     )
@@ -122,7 +123,7 @@ def _of_a_table(table: Table, settings: _Settings) -> Iterator[Score]:
     values = {column: _numbers(table, column) for column in columns}
     for cell in rows:
         cells = cell.row.cells
-        place = cells.get(model, "").strip(), rows.dataset(cell), cell.item, cell.row.where
+        place = cells.get(model, "").strip(), *rows.place(cell)
         for column in columns:
             value = values[column][cell.row.number - 1]
             yield Score(*place, column, value, cells.get(prompt, ""), cells.get(text, ""), cell.factors)

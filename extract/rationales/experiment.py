@@ -7,15 +7,16 @@ from itertools import product
 
 import numpy as np
 
-from logitbook.extract.design import lowest_hashes
-from logitbook.extract.models.model import AnyModel
+from logitbook.extract.models.snapshot import AnyModel
 from logitbook.extract.rationales import pipelines
 from logitbook.extract.rationales.cases import SIMULATION, Case, shuffled_among_options, shuffled_among_questions
 from logitbook.extract.rationales.methods import METHODS, Method
 from logitbook.extract.rationales.pipelines import Rationalizer, Teacher
-from logitbook.extract.rationales.questions import YES_OR_NO, Question, Splits
+from logitbook.extract.rationales.questions import YES_OR_NO, Question
 from logitbook.extract.rationales.settings import PintoSettings
+from logitbook.extract.rationales.splits import Splits
 from logitbook.extract.rationales.wording import Shown
+from logitbook.extract.sampling import lowest_hashes
 from logitbook.extract.trials import Request, Trial
 from logitbook.extract.writing.chain import Chain
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from logitbook.extract.engine.encoding import Encoder
 from logitbook.extract.models.kinds import Style
-from logitbook.extract.models.model import AnyModel, Snapshot
+from logitbook.extract.models.snapshot import AnyModel, Snapshot
 from logitbook.extract.rationales import wording
 from logitbook.extract.rationales.cases import Case, Variation
 from logitbook.extract.rationales.methods import Method

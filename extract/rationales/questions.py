@@ -1,10 +1,7 @@
-"""Multiple-choice questions, from the papers' files or the user's own, split for training."""
+"""Multiple-choice questions, from the papers' files or the user's own."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
 
-from logitbook.extract.data.download import download_hub_split
 from logitbook.extract.data.table import Row, Table
 from logitbook.extract.options import (
     ANSWER_COLUMNS,
@@ -15,12 +12,11 @@ from logitbook.extract.options import (
     parse_list,
 )
 from logitbook.extract.rows import Rows
-from logitbook.extract.settings import listed, setting
+from logitbook.extract.settings import setting
 from logitbook.extract.writing import cells
-from logitbook.extract.writing.files import read, the_folder
+from logitbook.extract.writing.published import QUESTION_SETS
 from logitbook.extract.writing.settings import WritingSettings
-from logitbook.extract.writing.tasks import Source
-from logitbook.store.keys import digest
+from logitbook.store.text.units import one_line
 
 COLUMNS = (*QUESTION_COLUMNS, *ANSWER_COLUMNS, *OPTION_COLUMNS)
 YES_OR_NO = ("no", "yes")
@@ -33,28 +29,11 @@ _HUMAN = {
     **dict.fromkeys(["facts", "facts_text", "combinedfact", "fact1"], "human"),
 }
 _TRUTH = {"true": "yes", "yes": "yes", "false": "no", "no": "no"}
-_VALIDATION_SHARE, _TEST_SHARE = 0.1, 0.2
-
-
-@dataclass(frozen=True)
-class _Published:
-    repository: str
-    configuration: str
-    test: str  # the split whose answers are public
-    has_validation: bool = False
-
-
-PUBLISHED = {
-    "commonsense_qa": _Published("tau/commonsense_qa", "default", "validation"),
-    "strategyqa": _Published("ChilleD/StrategyQA", "default", "test"),
-    "openbookqa": _Published("allenai/openbookqa", "additional", "test", has_validation=True),
-    "qasc": _Published("allenai/qasc", "default", "validation"),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
 class QuestionSettings(WritingSettings, QuestionColumns):
-    datasets: str = setting(",".join(PUBLISHED), "Of the papers', with no --data or with their folder")
+    datasets: str = setting(",".join(QUESTION_SETS), "Of the papers', with no --data or with their folder")
     rationale: str | None = setting(None, "The column of human rationales, if any (default: rationale or explanation)")
 
 
@@ -80,40 +59,7 @@ class Question:
 
 def identity(question: str) -> str:
     """The same for a question in another case or spacing."""
-    return " ".join(question.lower().split())
-
-
-@dataclass(frozen=True)
-class QuestionSource(Source):
-    validation: Table | None = None
-
-
-@dataclass(frozen=True)
-class Splits:
-    name: str
-    train: list[Question]
-    validation: list[Question]
-    test: list[Question]
-
-
-def find_questions(data: Any, settings: QuestionSettings) -> list[QuestionSource]:
-    folder, sources = the_folder(data), []
-    for name in listed("data set", settings.datasets, PUBLISHED):
-        own = PUBLISHED[name]
-        splits = [own.test, "train", *["validation"] * (own.test == "test")]
-        if data is None:
-            on_hub = splits[: 2 + own.has_validation]
-            files = [download_hub_split(own.repository, own.configuration, split) for split in on_hub]
-        else:
-            files = [folder / f"{name}.{split}.jsonl" for split in splits] if folder else []
-        tables = [replace(read(file, settings, COLUMNS)[0], name=name) if file.exists() else None for file in files]
-        test, train, validation = [*tables, None, None, None][:3]
-        if test:
-            sources.append(QuestionSource(test, train, True, validation))
-    sources = sources or [QuestionSource(table) for table in read(data, settings, COLUMNS)]
-    if own_train := getattr(settings, "train", None):
-        return [replace(source, train=read(own_train, settings, COLUMNS)[0], validation=None) for source in sources]
-    return sources
+    return one_line(question.lower())
 
 
 def questions(
@@ -144,43 +90,14 @@ def questions(
             raise row.error(f"a second question is called {cell.item!r}.")
         items.add(cell.item)
         texts, right = options.of(row) if options else (YES_OR_NO, answer and _TRUTH[row.cells[answer].strip().lower()])
-        shown = tuple(map(_one_line, texts))
+        shown = tuple(map(one_line, texts))
         if "" in shown or len(set(shown)) < 2:
             raise row.error("a question needs at least two different options, and none may be empty.")
         written = _rationales(row, human)
         found.append(
-            Question(
-                cell.item, _one_line(text(row)), shown, right and _one_line(right), written, row.where, cell.factors
-            )
+            Question(cell.item, one_line(text(row)), shown, right and one_line(right), written, row.where, cell.factors)
         )
     return found
-
-
-def split(source: QuestionSource, settings: QuestionSettings, *, tested: bool = True) -> Splits:
-    """What is not split already is split by the questions' texts, so that none stands on two sides."""
-
-    def below(share: float, pool: Sequence[Question], purpose: str) -> list[Question]:
-        order = sorted({one.identity for one in pool}, key=lambda identity: digest(settings.seed, purpose, identity))
-        chosen = set(order[: max(round(share * len(order)), 1)])
-        return [one for one in pool if one.identity in chosen]
-
-    def without(pool: Sequence[Question], others: Sequence[Question]) -> list[Question]:
-        taken = {one.identity for one in others}
-        return [one for one in pool if one.identity not in taken]
-
-    own = questions(source.table, settings)
-    if source.train or source.is_held_out:
-        test, rest = own, questions(source.train, settings) if source.train else []
-    else:
-        test, rest = below(_TEST_SHARE, own, "test") if tested else [], own
-    rest = without(rest, test)
-    validation = (
-        without(questions(source.validation, settings), test)
-        if source.validation
-        else [one for one in rest if one.factors.get("inhouse_train") == "false"]
-        or below(_VALIDATION_SHARE, rest, "validation")
-    )
-    return Splits(source.table.name, without(rest, validation), validation, test)
 
 
 def _rationales(row: Row, columns: dict[str, str]) -> dict[str, str]:
@@ -190,9 +107,5 @@ def _rationales(row: Row, columns: dict[str, str]) -> dict[str, str]:
         if text.startswith('["') and column.lower() == "facts":
             text = " ".join(map(str, parse_list(text)))
         if text.strip():
-            found.setdefault(writer, _one_line(text))
+            found.setdefault(writer, one_line(text))
     return found
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, fields
 
+from logitbook.extract.conversion import listed, whole_numbers
 from logitbook.extract.generation.decoding import Decoder
 from logitbook.extract.rationales.methods import METHODS
 from logitbook.extract.rationales.questions import QuestionSettings
-from logitbook.extract.settings import listed, setting
+from logitbook.extract.settings import setting
 from logitbook.extract.training.recipe import Recipe
-from logitbook.extract.writing.settings import WritingSettings, whole_numbers
+from logitbook.extract.writing.settings import WritingSettings
 from logitbook.store.errors import InputError
 
 MOST_SEEDS = 100

@@ -10,9 +10,10 @@ from typing import Self
 import pyarrow as pa
 
 from logitbook.extract.design import Design
-from logitbook.extract.rows import stored_messages
+from logitbook.extract.messages import stored_messages
 from logitbook.store.errors import InputError
 from logitbook.store.keys import digest, input_key
+from logitbook.store.text.units import one_line
 
 VERSION = 1  # Raise it with any change to the wording, or to how a reply is read.
 
@@ -42,7 +43,7 @@ class Question:
         return cls({line: line for line in lines}, is_lettered=False)
 
     def label(self, continuation: str) -> str:
-        return self.labels[_as_option(continuation)]
+        return self.labels[one_line(continuation)]
 
     def answer(self, reply: str) -> str | None:
         """The label that the reply's first line is, or announces. Nothing is guessed from a mere mention."""
@@ -94,7 +95,7 @@ def _as_questions(requests: pa.Table, study: str) -> pa.Table:
 
 
 def _question(group: list[dict], study: str) -> str:
-    first, options = group[0], list(dict.fromkeys(_as_option(row["continuation"]) for row in group))
+    first, options = group[0], list(dict.fromkeys(one_line(row["continuation"]) for row in group))
     turns = json.loads(first["messages"]) if first["messages"] else [{"role": "user", "content": first["context"]}]
     if turns[-1]["role"] != "user":
         raise InputError(f"{first['where']}: to be answered in text, a chat has to end with a turn of the user's.")
@@ -109,10 +110,6 @@ def _question(group: list[dict], study: str) -> str:
         lines = ["What comes next? Reply with exactly one of these and nothing else:", *sorted(options)]
     turns[-1]["content"] = "\n\n".join(filter(None, [before, "\n".join(lines)]))
     return stored_messages(turns)
-
-
-def _as_option(continuation: str) -> str:
-    return " ".join(continuation.split())
 
 
 def _gist(text: str) -> str:

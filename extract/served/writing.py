@@ -10,7 +10,6 @@ from logitbook.extract.served.client import Client
 from logitbook.extract.served.replies import Reply
 from logitbook.extract.served.spans import spans
 from logitbook.store.errors import InputError
-from logitbook.store.keys import digest
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,7 @@ class Writing:
         terms, text, decoding = self.terms, self.text, self._decoding
         body = terms.decoding(decoding.decoder)
         if decoding.decoder.is_random:
-            draw = digest(text.context, text.messages, decoding.seed, decoding.sample, decoding.repeat)
-            body["seed"] = int(draw, 16) % 2**31
+            body["seed"] = int(decoding.draws_of(text.context, text.messages), 16) % 2**31
         if text.messages is not None:
             return body | terms.chat(text, decoding.max_new_tokens)
         kept = {"logprobs": terms.alternatives} if terms.alternatives else {}

@@ -5,18 +5,21 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from logitbook.extract.conversion import listed
+from logitbook.extract.data.sources import the_folder
 from logitbook.extract.data.table import Row, Table
 from logitbook.extract.rows import Rows
-from logitbook.extract.settings import listed, setting
+from logitbook.extract.settings import setting
 from logitbook.extract.trials import Notes
 from logitbook.extract.writing import cells
 from logitbook.extract.writing.demonstrations import Demonstrations
-from logitbook.extract.writing.files import as_json, find_sources, in_folder, read, the_folder
+from logitbook.extract.writing.files import as_json, find_sources, in_folder, read
 from logitbook.extract.writing.judges import Judging
-from logitbook.extract.writing.settings import NONE, FewShot, Fluency
+from logitbook.extract.writing.settings import NONE, FewShot, Fluency, unless_none
 from logitbook.extract.writing.tasks import Ask, Lesson, Source, Task, WritingStudy
 from logitbook.store.errors import InputError, unknown
 from logitbook.store.records import LABELLED
+from logitbook.store.text.units import one_line
 
 _SHIPPED = Path(__file__).with_name("data")
 _TEXT = ("text", "target", "review_body", "review", "sentence", "reference")
@@ -89,7 +92,7 @@ def tasks(source: Source, settings: ContentSettings, notes: Notes) -> Iterator[T
         items = list({example.item: example for example in listed_here}.values())
         pool = Demonstrations(examples, lambda example: [example.item], settings.seed, table.source)
     else:
-        classes = _STARS if task == "sentiment" else list(dict.fromkeys(example.wanted[0] for example in listed_here))
+        classes = _classes(task, listed_here)
         items = [
             _Example(f"{name}/{n + 1}", table.source, [name], "") for name in classes for n in range(settings.items)
         ]
@@ -109,7 +112,7 @@ def imported(table: Table, settings: ContentSettings, notes: Notes, writer: str)
     output, examples = cells.outputs(rows), _examples(table, settings)
     _note(settings, notes)
     if task != "keywords":
-        classes = _STARS if task == "sentiment" else list(dict.fromkeys(example.wanted[0] for example in examples))
+        classes = _classes(task, examples)
         judges = notes.setdefault("judges", {})
         known = (judges.get(task) or judges.setdefault(task, asdict(_judging(task, classes, [], settings))))["classes"]
         for stray in (example for example in examples if example.wanted[0] not in known):
@@ -123,11 +126,15 @@ def lessons(table: Table, settings: ContentSettings) -> Iterator[Lesson]:
     return (Lesson(one.item, Ask(_instruction(task, one)), one.text) for one in _examples(table, settings) if one.text)
 
 
+def _classes(task: str, examples: list[_Example]) -> list[str]:
+    return _STARS if task == "sentiment" else list(dict.fromkeys(example.wanted[0] for example in examples))
+
+
 def _note(settings: ContentSettings, notes: Notes) -> None:
     if settings.items < 1:
         raise InputError("items should be at least 1.")
     notes["metrics"] = ["judge", "coverage", *["fluency"] * (settings.fluency != NONE)]
-    notes["fluency"], notes["are_repeats"] = None if settings.fluency == NONE else settings.fluency, True
+    notes["fluency"], notes["are_repeats"] = unless_none(settings.fluency), True
 
 
 def _test_of_the_judge(
@@ -173,7 +180,7 @@ def _examples(table: Table, settings: ContentSettings) -> list[_Example]:
     for cell in rows:
         wanted = _wanted(task, cell.row, cell.row.cells.get(column, ""))
         item = " ".join(sorted(wanted)) if task == "keywords" else cell.item
-        found.append(_Example(item, cell.row.where, wanted, " ".join(cell.row.cells.get(text, "").split())))
+        found.append(_Example(item, cell.row.where, wanted, one_line(cell.row.cells.get(text, ""))))
     return found
 
 

@@ -7,13 +7,14 @@ from functools import cache, partial
 from itertools import product
 from typing import Any
 
+from logitbook.extract.conversion import MOST_LEVELS, listed, whole_numbers
 from logitbook.extract.icl.draws import Pool, below, generator
 from logitbook.extract.icl.formats import MINIMAL, Format
 from logitbook.extract.icl.prompts import Prompter
-from logitbook.extract.icl.settings import FIVE_SEEDS, MOST_LEVELS, InContextSettings, whole_numbers
+from logitbook.extract.icl.settings import FIVE_SEEDS, InContextSettings
 from logitbook.extract.icl.sweep import Cell, Lesson, make_sweep
 from logitbook.extract.icl.tasks import Example, Task, read_tasks
-from logitbook.extract.settings import listed, setting
+from logitbook.extract.settings import setting
 from logitbook.extract.trials import Sweep, SweepStudy
 from logitbook.store.errors import InputError
 

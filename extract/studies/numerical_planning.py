@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from logitbook.extract.conversion import listed, whole_numbers
 from logitbook.extract.data.table import Table
 from logitbook.extract.rows import Rows
-from logitbook.extract.settings import listed, setting
+from logitbook.extract.settings import setting
 from logitbook.extract.studies.planning_items import Cut, cuts
 from logitbook.extract.trials import Notes
 from logitbook.extract.writing import cells
 from logitbook.extract.writing.demonstrations import Demonstrations
 from logitbook.extract.writing.files import find_sources
-from logitbook.extract.writing.settings import FewShot, whole_numbers
+from logitbook.extract.writing.settings import FewShot
 from logitbook.extract.writing.tasks import Ask, Lesson, Source, Task, WritingStudy
 from logitbook.store.errors import InputError, unknown
 from logitbook.store.text.units import COUNTERS
@@ -84,9 +85,7 @@ def imported(table: Table, settings: PlanningSettings, notes: Notes, writer: str
         own["constraint"] = "last-word" if "last_word" in own else "prefix" if "prefix" in own else "count"
         if own.setdefault("units", settings.units) not in COUNTERS:
             raise row.error(unknown("unit", own["units"], COUNTERS))
-        yield Task(
-            rows.dataset(cell), cell.item, row.where, cells.factors(rows, cell, own), given={writer: output(row)}
-        )
+        yield Task(*rows.place(cell), cells.factors(rows, cell, own), given={writer: output(row)})
 
 
 def lessons(table: Table, settings: PlanningSettings) -> Iterator[Lesson]:

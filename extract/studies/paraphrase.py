@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from logitbook.extract.conversion import listed
 from logitbook.extract.data.table import Table
 from logitbook.extract.rows import Cell, Rows
-from logitbook.extract.settings import listed, setting
+from logitbook.extract.settings import setting
 from logitbook.extract.trials import Notes
 from logitbook.extract.writing import cells
 from logitbook.extract.writing.demonstrations import Demonstrations
 from logitbook.extract.writing.files import find_sources
-from logitbook.extract.writing.settings import NONE, FewShot, Parsing
+from logitbook.extract.writing.settings import FewShot, Parsing, unless_none
 from logitbook.extract.writing.tasks import GAP, Ask, Lesson, Source, Task, WritingStudy
 from logitbook.store.errors import InputError
 from logitbook.store.text.syntax import pruned, spelled
@@ -88,7 +89,7 @@ def tasks(source: Source, settings: ParaphraseSettings, notes: Notes) -> Iterato
     pools = {method: _demonstrations(source, pairs, method, settings) for method in methods}
     for pair in pairs:
         cell, text = pair.cell, pair.values["source"]
-        place = rows.dataset(cell), cell.item, cell.row.where
+        place = rows.place(cell)
         yield Task(*place, cells.factors(rows, cell, pair.values), given={"copy": text})
         for method in filter(pair.allows, methods):
             for shots in settings.shot_counts:
@@ -106,7 +107,7 @@ def imported(table: Table, settings: ParaphraseSettings, notes: Notes, writer: s
     _note(settings, notes)
     for pair in _pairs(rows, settings, "output_parse"):
         cell, factors = pair.cell, cells.factors(rows, pair.cell, pair.values)
-        yield Task(rows.dataset(cell), cell.item, cell.row.where, factors, given={writer: output(cell.row)})
+        yield Task(*rows.place(cell), factors, given={writer: output(cell.row)})
 
 
 def lessons(table: Table, settings: ParaphraseSettings) -> Iterator[Lesson]:
@@ -138,7 +139,7 @@ def _note(settings: ParaphraseSettings, notes: Notes) -> None:
     if "metrics" not in notes:
         check_wordnet()
     notes["metrics"] = ["bleu", "meteor", "rouge", "copy", "ted"]
-    notes["parser"] = None if settings.parser == NONE else settings.parser
+    notes["parser"] = unless_none(settings.parser)
 
 
 def _methods(pairs: list[_Pair], settings: ParaphraseSettings, table: Table) -> list[str]:

@@ -8,31 +8,23 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from logitbook.extract.design import lowest_hashes
-from logitbook.extract.models.model import AnyModel, Snapshot, with_weights
+from logitbook.extract.conversion import listed
+from logitbook.extract.data.sources import the_folder
+from logitbook.extract.models.snapshot import AnyModel, Snapshot, with_weights
 from logitbook.extract.rationales import wording
 from logitbook.extract.rationales.experiment import Dataset, Experiment, pipeline_notes
 from logitbook.extract.rationales.methods import METHODS
 from logitbook.extract.rationales.pipelines import RATIONALE_TOKENS, Rationalizer, Teacher, without_rationales
-from logitbook.extract.rationales.questions import (
-    COLUMNS,
-    YES_OR_NO,
-    Question,
-    QuestionSource,
-    Splits,
-    find_questions,
-    identity,
-    split,
-)
+from logitbook.extract.rationales.questions import COLUMNS, YES_OR_NO, Question, identity
 from logitbook.extract.rationales.settings import PintoSettings
+from logitbook.extract.rationales.splits import QuestionSource, Splits, find_questions, split
 from logitbook.extract.rows import beside
+from logitbook.extract.sampling import lowest_hashes
 from logitbook.extract.served.needs import Need
-from logitbook.extract.settings import listed
 from logitbook.extract.training.recipe import trained_on
 from logitbook.extract.training.trainer import Training
 from logitbook.extract.trials import Notes
 from logitbook.extract.writing.chain import Chain
-from logitbook.extract.writing.files import the_folder
 from logitbook.extract.writing.tasks import Task, WritingStudy
 from logitbook.store.errors import InputError
 from logitbook.store.keys import digest
@@ -40,16 +32,8 @@ from logitbook.store.keys import digest
 log = logging.getLogger(__name__)
 
 _OF_THE_STEPS = (
-    "method",
-    "trained_on",
-    "seed",
-    "share",
-    "rationales",
-    "view",
-    "scoring",
-    "correct",
-    "truncated",
-    "empty",
+    *("method", "trained_on", "seed", "share", "rationales", "view"),
+    *("scoring", "correct", "truncated", "empty"),
 )
 _NOT_FOR_ONE = ("seeds", "shares", "las", "models")
 _NOTED = ("reasoner", "las", "smoothing", "replacement_rate", "question_dropout")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from logitbook.store.keys import digest
-from logitbook.store.text.units import COUNTERS, known_syllables, paragraphs, plain, sentences, words
+from logitbook.store.text.units import COUNTERS, known_syllables, one_line, paragraphs, plain, sentences, words
 
 _FEWEST_WORDS_GIVEN = 2
 
@@ -61,7 +61,7 @@ def _passages(texts: Sequence[tuple[str, str, str]], units: str) -> Iterator[_Pa
             for number, sentence in enumerate(sentences(text), 1):
                 yield _Passage(f"{name}.{number}", where, sentence.split())
         else:
-            pieces = paragraphs(text) if units == "paragraphs" else sentences(" ".join(text.split()))
+            pieces = paragraphs(text) if units == "paragraphs" else sentences(one_line(text))
             yield _Passage(name, where, pieces)
 
 

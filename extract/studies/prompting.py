@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from logitbook.extract.conversion import listed
 from logitbook.extract.data.download import download_file
+from logitbook.extract.data.sources import paths_in
 from logitbook.extract.data.table import Table
-from logitbook.extract.rows import Cell, Rows
-from logitbook.extract.settings import Settings, listed, setting
+from logitbook.extract.rows import Cell, Rows, beside
+from logitbook.extract.settings import Settings, setting
 from logitbook.extract.studies import prompting_paper as paper
 from logitbook.extract.studies.minimal_pairs import BAD, GOOD
 from logitbook.extract.templates import Template, slots
@@ -175,15 +176,11 @@ class _Asker:
         chat = self.rows.chat and labels["method"] != DIRECT
         context = before.rstrip() if chat else before.rstrip(" ")
         space = " " * (not chat and context != before)
-        cell = replace(self.cell, factors={_own(name): value for name, value in self.cell.factors.items()})
+        cell = replace(self.cell, factors=beside(self.cell.factors, {}, ["option_order"]))
         return [
             self.rows.request(cell, context, space + answer, plain=not chat, quantity=quantity, **labels)
             for quantity, answer in answers.items()
         ]
-
-
-def _own(column: str) -> str:
-    return f"data_{column}" if normal(column) == "option_order" else column
 
 
 def find_data(data: Any, settings: PromptingSettings) -> Any:
@@ -194,15 +191,12 @@ def find_data(data: Any, settings: PromptingSettings) -> Any:
     }
     if data is None:
         return [download_file(c.url(name), f"prompting/{c.path(name)}", c.sha256) for name, c in wanted.items()]
-    paths = [data] if isinstance(data, str | PathLike) else data
-    if not (isinstance(paths, list) and paths and all(isinstance(path, PathLike) or path is data for path in paths)):
-        return data
 
     def corpora(path: Path) -> list[Path]:
         files = sorted([*path.glob("exp*/*/corpus.csv"), *path.glob("*/corpus.csv"), *path.glob("corpus.csv")])
         return [file for file in files if file.parent.name in wanted or file.parent.name not in paper.CORPORA] or files
 
-    return [file for path in map(Path, paths) for file in corpora(path.expanduser()) or [path]]
+    return [file for path in paths_in(data) for file in corpora(path) or [path]] or data
 
 
 STUDY = Study(

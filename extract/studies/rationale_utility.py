@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from logitbook.extract.conversion import listed
 from logitbook.extract.data.table import Table
-from logitbook.extract.rationales.questions import COLUMNS, Question, QuestionSettings, find_questions, questions
+from logitbook.extract.rationales.questions import COLUMNS, Question, QuestionSettings, questions
+from logitbook.extract.rationales.splits import find_questions
 from logitbook.extract.rationales.wording import lettered
 from logitbook.extract.rows import Rows, beside
-from logitbook.extract.settings import listed, setting
+from logitbook.extract.settings import setting
 from logitbook.extract.trials import Notes
 from logitbook.extract.writing import cells
 from logitbook.extract.writing.files import as_json

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from logitbook.extract.conversion import listed
 from logitbook.extract.data.table import Table
 from logitbook.extract.rows import Cell, Rows
-from logitbook.extract.settings import listed, setting
+from logitbook.extract.settings import setting
 from logitbook.extract.templates import Template
 from logitbook.extract.trials import Notes
 from logitbook.extract.writing import cells
 from logitbook.extract.writing.files import find_sources
-from logitbook.extract.writing.settings import NONE, Coherence
+from logitbook.extract.writing.settings import NONE, Coherence, unless_none
 from logitbook.extract.writing.tasks import Ask, Lesson, Source, Task, WritingStudy
 from logitbook.store.errors import InputError
 
@@ -64,13 +65,13 @@ def lessons(table: Table, settings: StorySettings) -> Iterator[Lesson]:
 
 def _task(rows: Rows, story: _Story, given: dict[str, str]) -> Task:
     cell, factors = story.cell, cells.factors(rows, story.cell, {"prefix": story.ask.bare or ""})
-    return Task(rows.dataset(cell), cell.item, cell.row.where, factors, story.ask, story.length, given)
+    return Task(*rows.place(cell), factors, story.ask, story.length, given)
 
 
 def _stories(rows: Rows, settings: StorySettings, notes: Notes) -> Iterator[_Story]:
     notes["metrics"] = ["repetition", *["coherence"] * (settings.encoder != NONE)]
     notes["drops_echo"] = True  # A chat model tends to tell the story from its start.
-    notes["encoder"] = None if settings.encoder == NONE else settings.encoder
+    notes["encoder"] = unless_none(settings.encoder)
     if settings.prefix_words < 1:
         raise InputError("prefix_words should be at least 1.")
     human = rows.column("continuation", "continuation")

@@ -64,8 +64,10 @@ def _spelling(row: Row, column: str) -> str:
 
 def _texts(table: Table, settings: SurprisalSettings) -> dict[str, list[Row]]:
     """Group a table of words into texts, each in reading order."""
-    ids = [_named(table, name, "id") for name in settings.id.split(",")] if settings.id else [table.find(*_TEXT_ID)]
-    order = _named(table, settings.order, "order") if settings.order else table.find(*_ORDER)
+    ids: list[str | None] = (
+        [table.require("id", name) for name in settings.id.split(",")] if settings.id else [table.find(*_TEXT_ID)]
+    )
+    order = table.require("order", settings.order) if settings.order else table.find(*_ORDER)
     order = None if settings.order == "" else order
     advice = "Each word should stand once. If several columns name a text, give them all: --set id=item,condition."
 
@@ -93,12 +95,6 @@ def _texts(table: Table, settings: SurprisalSettings) -> dict[str, list[Row]]:
                 if _position(before, order) == _position(after, order):
                     raise after.error(f"text {item!r} has a second word at {order} {after.cells[order]}. {advice}")
     return texts
-
-
-def _named(table: Table, name: str, setting: str) -> str | None:
-    if (column := table.find(name)) is None:
-        raise table.missing(repr(name), setting)
-    return column
 
 
 def _position(row: Row, column: str) -> int:

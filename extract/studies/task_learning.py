@@ -8,12 +8,13 @@ from functools import lru_cache, partial
 from itertools import islice, product
 from typing import Any, Literal
 
+from logitbook.extract.conversion import listed, whole_numbers
 from logitbook.extract.icl.draws import Pool, below, generator, shuffled
 from logitbook.extract.icl.prompts import Prompter
-from logitbook.extract.icl.settings import FIVE_SEEDS, InContextSettings, whole_numbers
+from logitbook.extract.icl.settings import FIVE_SEEDS, InContextSettings
 from logitbook.extract.icl.sweep import Cell, Lesson, make_sweep
 from logitbook.extract.icl.tasks import Example, Task, read_tasks
-from logitbook.extract.settings import listed, setting
+from logitbook.extract.settings import setting
 from logitbook.extract.trials import Sweep, SweepStudy
 from logitbook.store.errors import InputError
 

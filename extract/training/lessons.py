@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
-from logitbook.extract.design import lowest_hashes
+from logitbook.extract.conversion import converted
 from logitbook.extract.engine.encoding import Encoder, Text
 from logitbook.extract.models.kinds import Kind, Style
-from logitbook.extract.models.model import Snapshot
-from logitbook.extract.settings import converted
+from logitbook.extract.models.snapshot import Snapshot
+from logitbook.extract.sampling import lowest_hashes
 from logitbook.extract.training.recipe import RECIPE_SETTINGS, Recipe, trained_on
 from logitbook.extract.training.trainer import Training
 from logitbook.extract.writing.settings import WritingSettings

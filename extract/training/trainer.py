@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from tqdm.auto import tqdm
 
 from logitbook.extract.models.checkpoint import Checkpoint
-from logitbook.extract.models.model import Snapshot
+from logitbook.extract.models.snapshot import Snapshot
 from logitbook.extract.training.recipe import ACCOUNT, Recipe, account_of
 from logitbook.store import InputError, LogitbookError, Store
 from logitbook.store.errors import explained

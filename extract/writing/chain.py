@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from logitbook.extract.design import design_of
 from logitbook.extract.generation.decoding import Decoder, Decoding
 from logitbook.extract.job import Job
-from logitbook.extract.models.model import AnyModel
+from logitbook.extract.models.snapshot import AnyModel
 from logitbook.extract.recorder import Place, scorer_key
 from logitbook.extract.served.model import ServedModel
 from logitbook.extract.settings import Settings
@@ -21,6 +21,7 @@ from logitbook.extract.writing.settings import WritingSettings
 from logitbook.extract.writing.tasks import Ask
 from logitbook.extract.writing.wording import word
 from logitbook.store import Store
+from logitbook.store.text.units import one_line
 
 _SCORING = Settings(alternatives=0)
 
@@ -69,7 +70,7 @@ class Chain:
             trials.append(Trial("", str(number), [request], f"The step {purpose}", number))
         design = self.take(purpose, model, trials, settings)
         rows = self._stored("text, finish_reason = 'length'", design, scorer_key(model, settings))
-        return [(" ".join(text.split()), is_cut) for text, is_cut in rows]
+        return [(one_line(text), is_cut) for text, is_cut in rows]
 
     def scores(self, purpose: str, model: AnyModel, trials: Sequence[Trial]) -> list[list[float]]:
         """For each trial, its requests' mean log-probabilities, or their sums where the factor `scoring` says so."""

@@ -14,7 +14,7 @@ from logitbook.extract.models import hub
 from logitbook.extract.models.checkpoint import Checkpoint
 from logitbook.extract.models.file_hashes import hash_files
 from logitbook.extract.models.label import Label
-from logitbook.extract.models.model import Snapshot
+from logitbook.extract.models.snapshot import Snapshot
 from logitbook.store.errors import LogitbookError, require_package
 from logitbook.store.keys import digest
 from logitbook.store.records import GIVEN

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from logitbook.extract.models.model import AnyModel, Snapshot
+from logitbook.extract.models.snapshot import AnyModel, Snapshot
 from logitbook.extract.served.needs import Need, require
 from logitbook.extract.trials import Request
 from logitbook.extract.writing.instruments import Instrument, classifier
 from logitbook.store.errors import InputError
+from logitbook.store.text.units import one_line
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def _classifier_labels(snapshot: Snapshot) -> dict[str, int] | None:
 
 def _prompt(judging: Judging) -> Callable[[str], str]:
     def ask(text: str) -> str:
-        return f"Text: {' '.join(text.split())}\n{judging.name}:"
+        return f"Text: {one_line(text)}\n{judging.name}:"
 
     opening = f"Classify each text. {judging.name} is one of: {', '.join(judging.classes)}.\n\n"
     shown = "".join(f"{ask(text)} {name}\n\n" for text, name in judging.demonstrations)

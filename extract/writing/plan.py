@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from logitbook.extract.data.table import Table
-from logitbook.extract.design import Design, design_of, provenance, sampled
+from logitbook.extract.design import Design, design_of, provenance
 from logitbook.extract.generation.decoding import Decoding
 from logitbook.extract.models.kinds import Style
 from logitbook.extract.rows import beside
+from logitbook.extract.sampling import sampled
 from logitbook.extract.trials import Given, Notes, Request, Trial
 from logitbook.extract.writing.settings import WritingSettings
 from logitbook.extract.writing.tasks import GAP, Ask, Task, WritingStudy

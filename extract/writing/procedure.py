@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from logitbook.extract.job import Job, Outcome
-from logitbook.extract.models.model import AnyModel
+from logitbook.extract.models.snapshot import AnyModel
 from logitbook.extract.preview import Preview, preview
 from logitbook.extract.recorder import scorer_key
 from logitbook.extract.served.model import ServedModel

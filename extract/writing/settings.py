@@ -3,8 +3,9 @@
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal
 
+from logitbook.extract.conversion import converted, listed, whole_numbers
 from logitbook.extract.generation.decoding import NAMED_DECODERS, Decoder
-from logitbook.extract.settings import Settings, converted, listed, setting
+from logitbook.extract.settings import Settings, setting
 from logitbook.store.errors import InputError
 
 MOST_SAMPLES = 10_000
@@ -73,6 +74,10 @@ class WritingSettings(Settings):
         return {name: Decoder.of(**{key: asked.get(key, own[key]) for key in own}) for name, own in named.items()}
 
 
+def unless_none(model: str) -> str | None:
+    return None if model == NONE else model
+
+
 def _described(name: str, values: object) -> Decoder:
     try:
         if not isinstance(values, dict):
@@ -114,14 +119,3 @@ class Coherence(WritingSettings):
 @dataclass(frozen=True, kw_only=True)
 class Parsing(WritingSettings):
     parser: Literal["none", "bllip"] = setting("none", "The constituency parser; none uses the data's own parses")
-
-
-def whole_numbers(name: str, text: str, lowest: int, highest: int) -> list[int]:
-    """From a list such as 2,3 or a range such as 2-10."""
-    try:
-        ranges = [[int(end) for end in part.split("-", 1)] for part in text.split(",")]
-        if all(lowest <= ends[0] <= ends[-1] <= highest for ends in ranges):
-            return sorted({number for ends in ranges for number in range(ends[0], ends[-1] + 1)})
-    except ValueError:
-        pass
-    raise InputError(f"{name} should be whole numbers from {lowest} to {highest}, such as 2,5 or 2-10, not {text!r}.")

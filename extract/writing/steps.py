@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from logitbook.extract.models.kinds import Style
-from logitbook.extract.models.model import AnyModel, with_weights
+from logitbook.extract.models.snapshot import AnyModel, with_weights
 from logitbook.extract.served.needs import Need, require
 from logitbook.extract.trials import Notes, Request
 from logitbook.extract.writing import instruments
 from logitbook.extract.writing.chain import Output
 from logitbook.extract.writing.instruments import Instrument
 from logitbook.extract.writing.judges import Judging, judge
-from logitbook.store.text.units import without_echo
+from logitbook.store.text.units import one_line, without_echo
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def _reading(reader: AnyModel) -> Step:
     space = "" if reader.style() is Style.SEQ2SEQ else " "
 
     def requests(output: Output) -> list[Request]:
-        listed, rationale = json.loads(output.factors["options"]), " ".join(output.text.split())
+        listed, rationale = json.loads(output.factors["options"]), one_line(output.text)
         alone = "\n".join(
             [f"Question: {output.factors['question']}", "Options:", *(f"- {o}" for o in listed), "Answer:"]
         )

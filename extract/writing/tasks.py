@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from logitbook.extract.data.table import Table
-from logitbook.extract.rows import Message
+from logitbook.extract.messages import Message
 from logitbook.extract.trials import Notes
 from logitbook.extract.writing.settings import WritingSettings
 

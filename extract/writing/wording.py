@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from logitbook.extract.messages import alternating, stored_messages, system_turn
 from logitbook.extract.models.kinds import Style
-from logitbook.extract.rows import stored_messages
 from logitbook.extract.writing.settings import WritingSettings
 from logitbook.extract.writing.tasks import Ask
 
@@ -17,12 +17,11 @@ class Worded(NamedTuple):
 
 def word(ask: Ask, style: Style, settings: WritingSettings) -> Worded:
     """A model with no chat template that is given a chat refuses it later: no turn is dropped."""
-    opening = list(ask.opening or ([{"role": "system", "content": settings.system}] if settings.system else []))
+    opening = list(ask.opening or system_turn(settings.system))
     if opening or settings.chat or (style is Style.CHAT and settings.chat is None):
         turns = [text for pair in ask.demonstrations for text in pair] + [ask.instruction] * bool(ask.instruction)
-        roles = ("user", "assistant")
-        messages = [*opening, *({"role": roles[index % 2], "content": text} for index, text in enumerate(turns))]
-        return Worded(ask.instruction, stored_messages(messages), ask.stop)
+        return Worded(ask.instruction, stored_messages(opening + alternating(turns)), ask.stop)
+
     shown = "".join(f"{question}\nAnswer: {answer}\n\n" for question, answer in ask.demonstrations)
     laid_out = f"{shown}{ask.instruction}\nAnswer:"
     if style is Style.SEQ2SEQ:

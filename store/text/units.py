@@ -69,3 +69,7 @@ COUNTERS: dict[str, Callable[[str], int]] = {
     "sentences": lambda text: len(sentences(text)),
     "paragraphs": lambda text: len(paragraphs(text)),
 }
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -7,8 +7,7 @@ from helpers import SHARED, needs_shared
 
 from logitbook import InputError
 from logitbook.extract.data.sources import read_tables
-from logitbook.extract.design import read_options
-from logitbook.extract.settings import Settings
+from logitbook.extract.settings import Settings, read_options
 
 FOLDER = SHARED / "icl" / "as-published"
 

@@ -104,7 +104,7 @@ def test_a_damaged_spool_file_is_set_aside_and_its_work_redone(model, caplog, co
 
 
 def test_many_folds_keep_each_result_with_its_own_tokens(model, monkeypatch, column):
-    monkeypatch.setattr("logitbook.extract.pipeline.SECONDS_A_SAVE", 0)
+    monkeypatch.setattr("logitbook.extract.scoring.pipeline.SECONDS_A_SAVE", 0)
     monkeypatch.setattr("logitbook.store.writer._TOKENS_A_FOLD", 2500)
     monkeypatch.setattr("logitbook.store.writer._SECONDS_BETWEEN_FOLDS", 0)
     discard, folds = Spool.discard, []

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from importlib.resources import files
 from pathlib import Path
 
 import polars as pl
@@ -26,7 +27,7 @@ from pytest import approx
 
 import logitbook
 from logitbook.extract.studies import paraphrase
-from logitbook.extract.writing import files, procedure
+from logitbook.extract.writing import procedure, published
 from logitbook.store.text.units import COUNTERS
 
 EXAMPLES = ROOT / "examples"
@@ -261,7 +262,7 @@ def test_published_data_is_fetched_from_its_origin(roomy, monkeypatch, tmp_path)
         (file := Path("origin", path)).parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
     with serving(tmp_path / "origin") as address:
-        monkeypatch.setattr(files, "GITHUB", address)
+        monkeypatch.setattr(published, "GITHUB", address)
         stories = logitbook.extract(
             "stories", model=roomy, datasets="roc_stories", encoder="none", decoders="greedy", **QUICK
         )

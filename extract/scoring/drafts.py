@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from logitbook.extract.block import Block
 from logitbook.extract.engine.readings import Layout
+from logitbook.extract.scoring.block import Block
 from logitbook.store.atomic import atomic_write
 
 

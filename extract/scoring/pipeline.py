@@ -10,10 +10,11 @@ import pyarrow as pa
 from tqdm.auto import tqdm
 
 from logitbook.extract.backends.backend import Deliver
-from logitbook.extract.block import Block
-from logitbook.extract.drafts import Drafts
+from logitbook.extract.background import ahead
 from logitbook.extract.engine.encoding import Encoded, Encoder
 from logitbook.extract.engine.engine import Batch, Engine, Walk
+from logitbook.extract.scoring.block import Block
+from logitbook.extract.scoring.drafts import Drafts
 from logitbook.store.records import Detail
 from logitbook.store.writer import SECONDS_A_SAVE
 
@@ -81,11 +82,3 @@ def compute(blocks: Iterable[list[Encoded]], encoder: Encoder, engine: Engine, c
                 future.result()
         finally:  # Also after an error or Ctrl-C.
             writing.submit(collector.save).result()
-
-
-def ahead[T](values: Iterator[T], thread: ThreadPoolExecutor) -> Iterator[T]:
-    """Each value is made on the thread while the one before it is in use."""
-    upcoming = thread.submit(next, values, None)
-    while (value := upcoming.result()) is not None:
-        upcoming = thread.submit(next, values, None)
-        yield value
