@@ -8,8 +8,10 @@ from typing import Any
 import polars as pl
 
 from logitbook.analysis.observations import Observations
-from logitbook.analysis.runs import Analysis, Run, Sample
+from logitbook.analysis.runs import Run
+from logitbook.analysis.sample import Sample
 from logitbook.analysis.studies import ANALYSES
+from logitbook.analysis.study import Analysis
 from logitbook.store.errors import InputError, require_known
 
 log = logging.getLogger(__name__)

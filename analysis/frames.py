@@ -1,31 +1,13 @@
-"""Plain tables: their columns by name, their numbers however they were saved, and their observations."""
+"""Plain tables: their columns by name, and their numbers however they were saved."""
 
-import logging
-from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
-from logitbook.analysis import calibration, metrics
-from logitbook.analysis.estimates import UNIT, Question
-from logitbook.analysis.observations import Observations
-from logitbook.store.errors import InputError, require_known, unknown
-from logitbook.store.text.names import ITEM_COLUMNS, normal, spellings
+from logitbook.store.errors import InputError, unknown
+from logitbook.store.text.names import normal, spellings
 from logitbook.store.text.numerals import read_numbers
 
-log = logging.getLogger(__name__)
-
-METRICS = {
-    "mean": metrics.MEAN,
-    "rate": metrics.RATE,
-    "balanced_accuracy": metrics.BALANCED_ACCURACY,
-    "macro_f1": metrics.MACRO_F1,
-    "mse": metrics.MSE,
-    "pearson": metrics.PEARSON,
-    "spearman": metrics.SPEARMAN,
-    "brier": calibration.BRIER,
-    "ece": calibration.ECE,
-}
 _NO_LABEL = ["", "na", "n/a", "#n/a", "nan"]
 
 
@@ -105,71 +87,3 @@ def with_versions_as_one_item(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(
         item=pl.when(pl.col("item").str.split("/").list.contains(own)).then(own).otherwise("item")
     )
-
-
-def items(table: pl.DataFrame, item: str | None) -> pl.DataFrame:
-    """`dataset`, `item` and `unit` for each row. With no column for them, each row is an item."""
-    named = column(table, item).name if item else find(table, *ITEM_COLUMNS)
-    dataset = find(table, "dataset")
-    if named and table[named].has_nulls():
-        raise InputError(f"Row {table[named].is_null().arg_true()[0] + 1} has no {named!r} to name its item.")
-    return pl.DataFrame(
-        {
-            "item": _as_ids(table[named] if named else pl.int_range(1, len(table) + 1, eager=True)),
-            "dataset": table[dataset].cast(pl.String).fill_null("")
-            if dataset
-            else pl.repeat("", len(table), eager=True),
-        }
-    ).with_columns(unit=UNIT)
-
-
-def _as_ids(values: pl.Series) -> pl.Series:
-    """pandas turns whole numbers into floats at the least excuse."""
-    return values.cast(pl.String).str.strip_suffix(".0") if values.dtype.is_float() else values.cast(pl.String)
-
-
-def observe_table(table: pl.DataFrame, value: Sequence[str], item: str | None, question: Question) -> Observations:
-    """`value` names one column, or the two that a metric such as `pearson` takes."""
-    values = [column(table, name) for name in value]
-    names = question.metric or [_usual_metric(values)]
-    present = [name for name in ("run", "model") if find(table, name)]
-    by = [column(table, name).name for name in [*present, *(question.by or ())]]
-    clusters = question.clusters(table.columns)
-    further = [*clusters, *question.where, *question.also, *(name for name in question.if_present if find(table, name))]
-    asked = [*by, *(column(table, name).name for name in further if name != "item")]
-    columns = {name: f"by{index}" for index, name in enumerate(dict.fromkeys(asked))}
-
-    keys = items(table if item else with_versions_as_one_item(table), item).with_row_index("trial_id")
-    keys = keys.with_columns(*(table[name].alias(key) for name, key in columns.items()), dtype=_dtypes(table))
-    for name in question.cluster or ():
-        if name != "item" and (unplaced := column(table, name).is_null()).any():
-            raise InputError(f"Row {unplaced.arg_true()[0] + 1} has no {name!r} to cluster by.")
-    parts = [keys.with_columns(metric=pl.lit(name), **_x_and_y(name, values)).drop_nulls(["x", "y"]) for name in names]
-    if left_out := len(table) - len(parts[0]):
-        log.warning(
-            "%s of %s rows have no %s, and are left out.", f"{left_out:,}", f"{len(table):,}", " or ".join(value)
-        )
-    units = ["unit" if name == "item" else columns[column(table, name).name] for name in clusters]
-    chosen = {name: METRICS[name] for name in names}
-    split = {name: columns[name] for name in by}
-    return Observations(pl.concat(parts), chosen, split, {"item": "unit", **columns}, units).where(question.where)
-
-
-def _dtypes(table: pl.DataFrame) -> pl.Series | pl.Expr:
-    return column(table, "dtype") if find(table, "dtype") else pl.lit(None, pl.String)
-
-
-def _usual_metric(values: list[pl.Series]) -> str:
-    if len(values) != 1:
-        raise InputError(unknown("default metric for", f"{len(values)} columns", METRICS))
-    return "rate" if numbers(values[0]).drop_nulls().is_in([0.0, 1.0]).all() else "mean"
-
-
-def _x_and_y(name: str, values: list[pl.Series]) -> dict[str, pl.Series | pl.Expr]:
-    require_known("metric", [name], METRICS)
-    wanted = METRICS[name].columns
-    if len(values) != len(wanted):
-        raise InputError(f"The metric {name} takes the columns: {', '.join(wanted)}. Give them with --value.")
-    if wanted[0] == "label":
-        return dict(zip("xy", class_codes(*values), strict=True))
-    return {"x": numbers(values[0]), "y": numbers(values[1]) if len(values) == 2 else pl.lit(1.0)}

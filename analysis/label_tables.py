@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 
 from logitbook.analysis.estimates import Question
-from logitbook.analysis.frames import as_frame, column, find, numbers, observe_table
+from logitbook.analysis.frames import as_frame, column, find, numbers
 from logitbook.analysis.label_effects import LINE, RATIO, label_effects
+from logitbook.analysis.plain_tables import observe_table
 from logitbook.store.errors import InputError
 from logitbook.store.text.names import ITEM_COLUMNS
 

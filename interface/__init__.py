@@ -8,8 +8,10 @@ if TYPE_CHECKING:
     from logitbook.analysing import analyze, compare, regress, variance
     from logitbook.extract.models.model import Model
     from logitbook.keeping import export, merge, remove
-    from logitbook.reading import figures, report, sql, status
-    from logitbook.running import answer, demo, generate, import_, score, studies, train
+    from logitbook.listing import studies
+    from logitbook.querying import sql, status
+    from logitbook.reporting import figures, report
+    from logitbook.running import answer, demo, generate, import_, score, train
     from logitbook.store import InputError, LogitbookError
 
 __all__ = [
@@ -42,8 +44,10 @@ _MODULES = {
     "analysing": ["analyze", "compare", "regress", "variance"],
     "extract.models.model": ["Model"],
     "keeping": ["export", "merge", "remove"],
-    "reading": ["figures", "report", "sql", "status"],
-    "running": ["answer", "demo", "generate", "import_", "score", "studies", "train"],
+    "listing": ["studies"],
+    "querying": ["sql", "status"],
+    "reporting": ["figures", "report"],
+    "running": ["answer", "demo", "generate", "import_", "score", "train"],
     "store": ["InputError", "LogitbookError"],
 }
 

@@ -8,15 +8,19 @@ from typing import Any
 
 import polars as pl
 
-from logitbook.analysis import comparison as paired
+from logitbook.analysis import comparison as tests
 from logitbook.analysis.estimates import Question, analysis_of, observe, observe_scores, results
-from logitbook.analysis.frames import as_frame, find, observe_table
-from logitbook.analysis.observations import Observations, stack, stack_tables
-from logitbook.analysis.runs import Analysis, run_of_models, runs_named
+from logitbook.analysis.frames import as_frame, find
+from logitbook.analysis.observations import Observations, stack_tables
+from logitbook.analysis.pairing import Comparison
+from logitbook.analysis.plain_tables import observe_table
+from logitbook.analysis.runs import run_of_models, runs_named
+from logitbook.analysis.stacking import stack
+from logitbook.analysis.study import Analysis
 from logitbook.analysis.variance import variance_components
 from logitbook.extract.data.text_file import AUTO
 from logitbook.own_tables import is_file_name, names_in, own_table
-from logitbook.reading import sql
+from logitbook.querying import sql
 from logitbook.store import DEFAULT_STORE, InputError, Store
 from logitbook.store.errors import require_known
 
@@ -64,9 +68,9 @@ def compare(
             if run := run_of_models(connection, sources):
                 sources, levels = (run,), sources
     between = between or ("run" if len(sources) > 1 else "model")
-    comparison = paired.Comparison(between, _names(levels), baseline, adjust, margin, detect, same_ids)
+    comparison = Comparison(between, _names(levels), baseline, adjust, margin, detect, same_ids)
     observations = _headlines(asked.observe(sources, comparison.question(asked.question())), asked)
-    return (paired.disagreements if disagreements else paired.compare)(observations, comparison)
+    return (tests.disagreements if disagreements else tests.compare)(observations, comparison)
 
 
 def variance(source: Any, *, of: Names = None, seed: int = 0, **options: Any) -> pl.DataFrame:

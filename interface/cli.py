@@ -90,7 +90,7 @@ def _extract(arguments: Namespace) -> None:
 
 def _demo(arguments: Namespace) -> None:
     from logitbook import analysing
-    from logitbook.reading import report
+    from logitbook.reporting import report
     from logitbook.running import DEMO_DATA, DEMO_MODEL
 
     arguments.study, arguments.data = "prompting", DEMO_DATA
@@ -128,13 +128,13 @@ def _print_frame(frame: Any, style: str) -> None:
 
 
 def _report(arguments: Namespace) -> None:
-    from logitbook.reading import report
+    from logitbook.reporting import report
 
     print(report(store=arguments.store, out=arguments.out, figures=arguments.figures))
 
 
 def _print_query(query: str, arguments: Namespace, tables: Mapping[str, str]) -> None:
-    from logitbook.reading import fetched
+    from logitbook.querying import fetched
 
     reading = {name: value for name, value in vars(arguments).items() if name in ("encoding", "sheet")}
     # Fetched first, so that a slow reader of our output does not hold the store's lock.
@@ -172,14 +172,14 @@ def _remove(arguments: Namespace) -> None:
 
 
 def _status(arguments: Namespace) -> None:
-    from logitbook.reading import STATUS_QUERY, tidy
+    from logitbook.querying import STATUS_QUERY, tidy
 
     tidy(arguments.store)
     _print_query(STATUS_QUERY, arguments, {})
 
 
 def _studies(arguments: Namespace) -> None:
-    from logitbook.running import study_rows
+    from logitbook.listing import study_rows
 
     print_records(study_rows(arguments.study), arguments.format)
 

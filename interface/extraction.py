@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from logitbook.extract.data.read_options import ReadOptions
-from logitbook.extract.data.sources import dataset_name, read_tables
+from logitbook.extract.data.sources import dataset_name
 from logitbook.extract.design import make_design
 from logitbook.extract.imports.measures import MEASURES, read_measures, store_measures
 from logitbook.extract.job import Job
@@ -30,9 +29,8 @@ from logitbook.extract.writing.plan import Plan
 from logitbook.extract.writing.procedure import Procedure
 from logitbook.extract.writing.settings import STEP_SETTINGS
 from logitbook.extract.writing.tasks import Source, WritingStudy
-from logitbook.models import ModelOptions
+from logitbook.models import MODEL_OPTIONS, ModelOptions
 from logitbook.store import DEFAULT_STORE, InputError, Store
-from logitbook.store.errors import unknown
 from logitbook.store.holdings import recorded_run
 
 MOST_SHARDS = 100_000
@@ -60,6 +58,12 @@ class Extraction:
             raise InputError("The limit should be at least 1.")
         if self.shard and not 1 <= self.shard[0] <= self.shard[1] <= MOST_SHARDS:
             raise InputError(f"A shard is I/N, with I from 1 to N, and N up to {MOST_SHARDS:,}.")
+
+    def given(self, keywords: Mapping[str, Any]) -> Self:
+        """With a verb's further keywords, of which each is a model's option or else a setting."""
+        options = {name: value for name, value in keywords.items() if name in MODEL_OPTIONS}
+        settings = {name: value for name, value in keywords.items() if name not in MODEL_OPTIONS}
+        return replace(self, model_options=options, settings=settings)
 
     def perform(self) -> Summary:
         file = find_study(self.study)
@@ -175,21 +179,8 @@ class Extraction:
         )
 
     def _models(self, *, write: bool = False) -> list[Model]:
-        options, entries = (
-            ModelOptions(self.model_options),
-            self.model if isinstance(self.model, list) else [self.model],
-        )
-        models = list((options.of_writers() if write else options).subjects(entries))
-        names = [model.name for model in models]
-        if not models or len(set(names)) < len(names):
-            raise InputError(f"Give at least one model, and each under its own name. These are: {names}.")
-        if self.model_info is not None:
-            info = _read_model_info(self.model_info)
-            for model in models:
-                if model.name not in info:
-                    raise InputError(f"In the table of model information: {unknown('row for', model.name, info)}")
-                model.info |= info[model.name]
-        return models
+        options = ModelOptions(self.model_options)
+        return (options.of_writers() if write else options).subjects(self.model, self.model_info)
 
 
 def _default_name(file: StudyFile, family: str, read: list[dict[str, str | None]], data: Any) -> str:
@@ -207,13 +198,3 @@ def _default_name(file: StudyFile, family: str, read: list[dict[str, str | None]
         if file.study.name in ("score", "generate") and not file.name
         else f"{file.name or file.study.name}-{label}"
     )
-
-
-def _read_model_info(source: Any) -> dict[str, dict[str, str]]:
-    info = {}
-    for table in read_tables(source, ReadOptions(expected={"model"})):
-        if (column := table.find("model")) is None:
-            raise InputError(f"{table.source} needs a column 'model' with the models' names.")
-        for row in table:
-            info[row.cells.pop(column, "").strip()] = row.cells
-    return info

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from logitbook.frames import frame
 from logitbook.store import DEFAULT_STORE, InputError, Store, exporting, merging, removal
 
 if TYPE_CHECKING:
@@ -17,10 +18,8 @@ Names = str | Sequence[str]
 
 def merge(*sources: Address | Iterable[Address], store: Address = DEFAULT_STORE) -> pl.DataFrame:
     """Add other stores' runs and results. Neither their order nor a repeat changes the outcome."""
-    import polars as pl
-
     paths = [path for given in sources for path in ([given] if isinstance(given, str | PathLike) else given)]
-    return pl.DataFrame(merged(paths, store))
+    return frame(merged(paths, store))
 
 
 def export(
@@ -32,16 +31,12 @@ def export(
     store: Address = DEFAULT_STORE,
 ) -> pl.DataFrame:
     """Write views into the folder `out`, each as a Parquet or CSV file with the view's own columns."""
-    import polars as pl
-
-    return pl.DataFrame(exported(out, views, runs, format, store))
+    return frame(exported(out, views, runs, format, store))
 
 
 def remove(runs: Names, *, models: Names = (), store: Address = DEFAULT_STORE) -> pl.DataFrame:
     """Delete runs, or some of their models, for good. Results that another run uses are kept."""
-    import polars as pl
-
-    return pl.DataFrame(removed(runs, models, store, lambda _: True))
+    return frame(removed(runs, models, store, lambda _: True))
 
 
 def merged(sources: Sequence[Address], store: Address) -> list[dict[str, Any]]:

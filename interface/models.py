@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
+from logitbook.extract.data.read_options import ReadOptions
+from logitbook.extract.data.sources import read_tables
 from logitbook.extract.models.hub import expand_revisions
 from logitbook.extract.models.model import Model
 from logitbook.extract.models.snapshot import AnyModel
 from logitbook.extract.served.endpoint import ENDPOINT_OPTIONS, is_served
 from logitbook.store import InputError
+from logitbook.store.errors import unknown
 
 _LOCAL = ("device", "dtype", "device_map", "workers", "ray", "trust_remote_code", "allow_pickle")
 _JUDGE = ("judge_base_url", "judge_api", "judge_server", "judge_api_key_env", "judge_start_text")
@@ -23,7 +26,20 @@ class ModelOptions:
 
     given: Mapping[str, Any]
 
-    def subjects(self, entries: list[Any]) -> Iterator[Model]:
+    def subjects(self, given: Any, info_table: Any) -> list[Model]:
+        models = list(self._opened(given if isinstance(given, list) else [given]))
+        names = [model.name for model in models]
+        if not models or len(set(names)) < len(names):
+            raise InputError(f"Give at least one model, and each under its own name. These are: {names}.")
+        if info_table is not None:
+            info = _read_model_info(info_table)
+            for model in models:
+                if model.name not in info:
+                    raise InputError(f"In the table of model information: {unknown('row for', model.name, info)}")
+                model.info |= info[model.name]
+        return models
+
+    def _opened(self, entries: list[Any]) -> Iterator[Model]:
         for entry in entries:
             if isinstance(entry, Model):
                 if own := self._among(*(ENDPOINT_OPTIONS if entry.served else _LOCAL)):
@@ -34,7 +50,7 @@ class ModelOptions:
             elif isinstance(entry, str):
                 yield from (Model(name, **self._among(*_LOCAL)) for name in expand_revisions(entry))
             elif isinstance(entry, tuple) and all(isinstance(part, str | PathLike | Model) for part in entry):
-                yield from self.subjects(list(entry))
+                yield from self._opened(list(entry))
             else:
                 yield Model(*(entry if isinstance(entry, tuple) else [entry]), **self._among(*_LOCAL))
 
@@ -65,3 +81,13 @@ class ModelOptions:
 
     def _among(self, *names: str) -> dict[str, Any]:
         return {name: self.given[name] for name in names if self.given.get(name) is not None}
+
+
+def _read_model_info(source: Any) -> dict[str, dict[str, str]]:
+    info = {}
+    for table in read_tables(source, ReadOptions(expected={"model"})):
+        if (column := table.find("model")) is None:
+            raise InputError(f"{table.source} needs a column 'model' with the models' names.")
+        for row in table:
+            info[row.cells.pop(column, "").strip()] = row.cells
+    return info

@@ -1,23 +1,15 @@
 """The verbs that run a model."""
 
-import json
-from dataclasses import MISSING, fields
-from importlib.util import find_spec
-from inspect import get_annotations
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
 from logitbook.extract.imports.measures import MEASURES
-from logitbook.extract.studies import STUDIES
 from logitbook.extract.study_file import find_study
-from logitbook.extract.training.recipe import Recipe
 from logitbook.extract.trials import SweepStudy
 from logitbook.extract.writing.tasks import WritingStudy
 from logitbook.extraction import Extraction, Summary
-from logitbook.models import MODEL_OPTIONS
+from logitbook.frames import frame
 from logitbook.store import DEFAULT_STORE, Store
 from logitbook.store.holdings import recorded_run
 
@@ -50,9 +42,9 @@ def extract(
     `studies(study)` lists. A dry run returns its counts instead. The in-context
     studies leave their long prompts out. Without polars, the result is an Arrow table.
     """
-    asked = _extraction(study, data, model, settings, store, name, limit, dry_run, progress, model_info, shard)
+    asked = Extraction(study, data, model, store, name, limit, dry_run, progress, model_info, shard).given(settings)
     rows = asked.perform()
-    return _frame(pa.Table.from_pylist(rows)) if dry_run else _stored(asked, rows)
+    return frame(rows) if dry_run else _stored(asked, rows)
 
 
 def score(data: Any, model: Any, **options: Any) -> pl.DataFrame:
@@ -88,7 +80,7 @@ def import_(
     They get the study's metrics and page. With the `name` of one of its runs, they stand beside that run's models.
     Logs of lm-evaluation-harness or Inspect, and tables whose column of scores `value` names, go to `measures`.
     """
-    asked = _extraction(study, data, model, settings, store, name, limit, False, progress)
+    asked = Extraction(study, data, model, store, name, limit, progress=progress).given(settings)
     rows = asked.bring_in()
     with Store(store).read(copy_if_busy=True, views=()) as connection:
         recorded = recorded_run(connection, rows[0]["run"])
@@ -110,8 +102,8 @@ def train(
 
     Other keywords are `device`, the study's settings, and those that `studies("train")` lists.
     """
-    asked = _extraction(study, data, model, settings, store, None, limit, False, progress)
-    return _frame(pa.Table.from_pylist(asked.train(out)))
+    asked = Extraction(study, data, model, store, limit=limit, progress=progress).given(settings)
+    return frame(asked.train(out))
 
 
 def answer(
@@ -123,9 +115,7 @@ def answer(
     **settings: Any,
 ) -> pl.DataFrame:
     """Answer new questions with a PINTO reasoner's folder: for each, the option, its probability and its rationale."""
-    return _frame(
-        pa.Table.from_pylist(_extraction("pinto", data, model, settings, store, None, None, False, progress).answer())
-    )
+    return frame(Extraction("pinto", data, model, store, progress=progress).given(settings).answer())
 
 
 def demo(
@@ -137,7 +127,7 @@ def demo(
 ) -> pl.DataFrame:
     """Run the prompting study on the items that ship with the package, write the report and return the estimates."""
     from logitbook.analysing import analyze
-    from logitbook.reading import report
+    from logitbook.reporting import report
 
     name = options.pop("name", "demo")
     scores = extract("prompting", DEMO_DATA, model=model, store=store, name=name, **options)
@@ -145,36 +135,6 @@ def demo(
         return scores
     report(store=store, out=out)
     return analyze(name, store=store)
-
-
-def studies(study: str | None = None) -> pl.DataFrame:
-    """The built-in studies, or one study's settings."""
-    return _frame(pa.Table.from_pylist(study_rows(study)))
-
-
-def study_rows(study: str | None) -> list[dict[str, str]]:
-    if study is None:
-        return [{"study": known.name, "summary": known.summary} for known in STUDIES.values()]
-    settings = Recipe if study == "train" else find_study(study).study.settings
-    classes = list(map(get_annotations, settings.__mro__))
-    applicable = [one for one in fields(settings) if one.name not in getattr(settings, "inapplicable", ())]
-    own_first = sorted(applicable, key=lambda setting: [setting.name not in own for own in classes])
-    return [
-        {"setting": setting.name, "default": _spell(setting.default), "meaning": setting.metadata["meaning"]}
-        for setting in own_first
-    ]
-
-
-def _spell(default: object) -> str:
-    if default is None or default is MISSING:
-        return ""
-    return str(default).lower() if isinstance(default, int | float) else json.dumps(default, ensure_ascii=False)
-
-
-def _extraction(study: str | PathLike[str], data: Any, model: Any, keywords: dict[str, Any], *rest: Any) -> Extraction:
-    options = {name: value for name, value in keywords.items() if name in MODEL_OPTIONS}
-    settings = {name: value for name, value in keywords.items() if name not in MODEL_OPTIONS}
-    return Extraction(study, data, model, *rest, model_options=options, settings=settings)  # type: ignore[misc]
 
 
 def _stored(asked: Extraction, rows: Summary, view: str | None = None) -> pl.DataFrame:
@@ -192,12 +152,4 @@ def _stored(asked: Extraction, rows: Summary, view: str | None = None) -> pl.Dat
         for name in found.column_names[found.column_names.index("factors") :]
         if found[name].null_count == len(found)
     ]
-    return _frame(found.drop_columns(["factors", *unused]))
-
-
-def _frame(table: pa.Table) -> pl.DataFrame:
-    if find_spec("polars") is None:  # A GPU node needs none of the analysis libraries.
-        return table
-    import polars as pl
-
-    return pl.DataFrame(table)
+    return frame(found.drop_columns(["factors", *unused]))

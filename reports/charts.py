@@ -10,6 +10,7 @@ import polars as pl
 from logitbook.reports.measures import Measure
 
 MOST_POINTS = 400
+MOST_PANELS = 12
 
 # Okabe and Ito's palette, which stays distinct under colour blindness. Shapes repeat it for print.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -21,6 +22,15 @@ def label(*columns: str) -> pl.Expr:
     """The levels of these factors as one text."""
     parts = [pl.col(name).cast(pl.String) for name in columns]
     return pl.concat_str(parts, separator=", ", ignore_nulls=True) if parts else pl.lit("")
+
+
+def can_show(estimates: pl.DataFrame) -> bool:
+    return 0 < len(estimates) <= MOST_POINTS
+
+
+def coloured(estimates: pl.DataFrame, series: str, lines: Sequence[str]) -> tuple[Sequence[str], str | None]:
+    """The `lines` and `series` for `interval_chart`. With too many levels or no other factor, it is a line too."""
+    return (lines, series) if lines and can_colour(estimates[series]) else ([series, *lines], None)
 
 
 def can_colour(levels: pl.Series) -> bool:
@@ -93,6 +103,11 @@ def trend_chart(
     elif guide is not None:
         layers.insert(0, _guide(guide).encode(y=alt.Y("at:Q", title=measure.axis)))
     return alt.layer(*layers, title=title, width=340 if small else 460, height=230 if small else 280)
+
+
+def share_axis(title: str) -> Any:
+    """The encoding of `x` for `trend_chart`, from 0 to 100%."""
+    return alt.X("x:Q", title=title, scale={"domain": [0, 1]}, axis={"format": "%"})
 
 
 def log_axis(title: str, ticks: pl.Series, values: pl.Series | None = None, style: str = ".3~s") -> Any:

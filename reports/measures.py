@@ -10,6 +10,9 @@ from logitbook.reports.parts import Finding
 
 Row = Mapping[str, Any]
 
+POINTS = "Points are estimates, and lines their 95% intervals."
+A_MINUS_B = "A difference is a minus b."
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -45,6 +48,14 @@ class Measure:
         return self.name if self.name[:2].isupper() else self.name[0].lower() + self.name[1:]
 
 
+ACCURACY = Measure("accuracy", "Accuracy", "%")
+
+
+def in_points(estimates: pl.DataFrame) -> pl.DataFrame:
+    """Shares as percentage points."""
+    return estimates.with_columns(pl.col("estimate", "ci_low", "ci_high") * 100)
+
+
 def counted(n: int, plural: str) -> str:
     return f"{n:,} {plural.removesuffix('s') if n == 1 else plural}"
 
@@ -62,6 +73,18 @@ def interval(row: Row, show: Any = number) -> str:
 def p_value(p: float) -> str:
     """Named as corrected, since the interval beside it is not, and may exclude 0 where this is above 0.05."""
     return "Holm-corrected p " + ("< 0.001" if p < 0.001 else f"= {p:.3f}")
+
+
+def evidence(row: Row, show: Any = number) -> str:
+    """For a row of a comparison."""
+    return f"{interval(row, show)}; {p_value(row['p_adjusted'])}"
+
+
+def by_sign(row: Row, above: str, below: str, unclear: str) -> str:
+    """The claim that the interval allows."""
+    if row["ci_low"] is None or row["ci_low"] <= 0 <= row["ci_high"]:
+        return unclear
+    return above if row["ci_low"] > 0 else below
 
 
 def stated(estimates: pl.DataFrame, measure: Measure) -> list[Finding]:

@@ -9,13 +9,12 @@ import polars as pl
 from logitbook.reports import charts
 from logitbook.reports.conditions import own_conditions
 from logitbook.reports.examples import examples, sampled_trials
-from logitbook.reports.measures import Measure, stated
+from logitbook.reports.measures import A_MINUS_B, POINTS, Measure, stated
 from logitbook.reports.parts import Examples, Figure, Finding, Findings, Note, Part, Result, Table
 from logitbook.reports.subject import Subject, varying
 from logitbook.store import InputError
 
 SHADING = "The darker a token, the more surprising it is. Point at one for its bits and the model's best alternatives."
-_POINTS = "Points are estimates, and lines their 95% intervals."
 _INTERVALS = (
     "Intervals are 95% intervals with items as the independent units, so repeats of an item do not narrow them. "
     "Seeds count as a sample too; templates and data sets are taken as fixed. Rates have Wilson's interval, and other "
@@ -63,10 +62,10 @@ def usual_figures(subject: Subject, measures: Sequence[Measure]) -> Iterator[Par
     for measure in measures:
         detailed, pooled = (subject.of_metrics(measure.metric, pooled=pooled) for pooled in (False, True))
         result = detailed if len(detailed.frame) <= charts.MOST_POINTS else pooled
-        if 0 < len(result.frame) <= charts.MOST_POINTS:
+        if charts.can_show(result.frame):
             lines = varying(result.frame, [*subject.factors, *subject.analysis.own_factors])
-            chart = by_model(result.frame, measure, lines)
-            yield Figure(measure.name, _POINTS, chart, result)
+            chart = _by_model(result.frame, measure, lines)
+            yield Figure(measure.name, POINTS, chart, result)
             yield from _trend(subject, measure, pooled)
             if measure is measures[0]:
                 yield from _by_condition(subject, measure)
@@ -86,21 +85,18 @@ def _by_condition(subject: Subject, measure: Measure) -> Iterator[Part]:
             pl.concat_str(pl.lit(f"{name}: "), pl.col(line).cast(pl.String).fill_null("not given")).alias(line)
             for name, line in zip(factors, lines, strict=True)
         )
-        chart = by_model(
+        chart = _by_model(
             result.frame.with_columns(named), measure, [*lines, *varying(result.frame, subject.analysis.own_factors)]
         )
-        yield Figure(f"{measure.name} by {' and '.join(factors)}", _POINTS, chart, result)
+        yield Figure(f"{measure.name} by {' and '.join(factors)}", POINTS, chart, result)
         if len(factors) == 1:
             with suppress(InputError):  # A level may have only one of a run's measures.
                 differences = subject.compare(between=factors[0], metric=[measure.metric])
-                yield Table(f"Differences by {factors[0]}", differences, "A difference is a minus b.", folded=True)
+                yield Table(f"Differences by {factors[0]}", differences, A_MINUS_B, folded=True)
 
 
-def by_model(estimates: pl.DataFrame, measure: Measure, lines: Sequence[str]) -> object:
-    """Models are colours if there are few enough, and else lines."""
-    if lines and charts.can_colour(estimates["model"]):
-        return charts.interval_chart(estimates, measure, lines, "model")
-    return charts.interval_chart(estimates, measure, ["model", *lines])
+def _by_model(estimates: pl.DataFrame, measure: Measure, lines: Sequence[str]) -> object:
+    return charts.interval_chart(estimates, measure, *charts.coloured(estimates, "model", lines))
 
 
 def _trend(subject: Subject, measure: Measure, pooled: Result) -> Iterator[Figure]:

@@ -11,9 +11,10 @@ from altair.utils.schemapi import debug_mode
 
 from logitbook.analysis.runs import Run, runs_named, stored_runs
 from logitbook.reports.charts import styled
-from logitbook.reports.folder import FIGURE_FORMATS, slug, write_folder
+from logitbook.reports.folder import FIGURE_FORMATS, write_folder
 from logitbook.reports.overview import overview_parts
 from logitbook.reports.parts import Figure, Finding, Findings, Link, Page
+from logitbook.reports.rendering import slug
 from logitbook.reports.run_page import run_parts
 from logitbook.reports.studies import PAGES
 from logitbook.reports.subject import Subject

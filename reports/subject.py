@@ -7,9 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from logitbook.analysis.comparison import Comparison, compare, disagreements
+from logitbook.analysis.comparison import compare, disagreements
 from logitbook.analysis.estimates import Question, analysis_of, observe, results
 from logitbook.analysis.observations import Observations
+from logitbook.analysis.pairing import Comparison
 from logitbook.analysis.runs import Run
 from logitbook.reports.parts import Result
 

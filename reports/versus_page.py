@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
 from logitbook.analysis.jackknife import ALPHA
 from logitbook.reports import charts
 from logitbook.reports.examples import SHUFFLED, example_sets
-from logitbook.reports.measures import Measure, Row, counted, interval, p_value
+from logitbook.reports.measures import A_MINUS_B, Measure, Row, counted, interval, p_value
 from logitbook.reports.parts import Examples, Figure, Finding, Findings, Note, Part, Result, Table
 from logitbook.reports.run_page import SHADING, StudyPage
 from logitbook.reports.subject import Subject, varying
@@ -36,7 +35,7 @@ def versus_parts(subject: Subject, study: StudyPage) -> Iterator[Part]:
     for (metric,), own in rows.partition_by("metric", as_dict=True).items():
         if len(own) <= charts.MOST_POINTS:
             yield _figure(own, study.measure(metric), factors, result)
-    yield Table("Paired differences", result, "A difference is a minus b.", folded=True)
+    yield Table("Paired differences", result, A_MINUS_B, folded=True)
     for a, b in rows.select("a", "b").unique(maintain_order=True).head(_PAIRS_WITH_ITEMS).rows():
         yield from _disagreements(subject, study, a, b)
     yield Note("Method", [_METHOD])
@@ -60,10 +59,7 @@ def _figure(rows: pl.DataFrame, measure: Measure, factors: list[str], result: Re
     points = rows.with_columns(scaled, pair=pl.concat_str("a", "b", separator=" \N{MINUS SIGN} "))
     points = points.with_columns(estimate="difference")
     change = replace(measure, name="Difference", unit=measure.change_unit)
-    layout: tuple[Any, ...] = (
-        (factors, "pair") if factors and charts.can_colour(points["pair"]) else (["pair", *factors],)
-    )
-    chart = charts.interval_chart(points, change, *layout, guide=0)
+    chart = charts.interval_chart(points, change, *charts.coloured(points, "pair", factors), guide=0)
     return Figure(f"Difference in {measure.in_a_sentence}", "Paired differences with 95% intervals.", chart, result)
 
 

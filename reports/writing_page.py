@@ -10,7 +10,7 @@ from logitbook.analysis.jackknife import ALPHA
 from logitbook.analysis.observations import POOLED
 from logitbook.reports import charts
 from logitbook.reports.examples import SHUFFLED, example_sets
-from logitbook.reports.measures import Measure, Row, interval, p_value
+from logitbook.reports.measures import A_MINUS_B, POINTS, Measure, Row, evidence, interval
 from logitbook.reports.parts import Examples, Figure, Finding, Part, Result, Table
 from logitbook.reports.run_page import SHADING, StudyPage
 from logitbook.reports.subject import Subject, varying
@@ -113,9 +113,7 @@ def _effects(subject: Subject) -> Iterator[Finding]:
 
 def _difference(row: Row) -> str:
     measure, place = MEASURES[row["metric"]], ", ".join(filter(None, [row.get("model"), row["conditions"]]))
-    size = (
-        f"{measure.show_change(row['difference'])} ({interval(row, measure.show_change)}; {p_value(row['p_adjusted'])})"
-    )
+    size = f"{measure.show_change(row['difference'])} ({evidence(row, measure.show_change)})"
     return f"{place}: {replace(measure, unit=measure.change_unit).axis}, {row['a']} minus {row['b']}, is {size}."
 
 
@@ -129,14 +127,11 @@ def endings(subject: Subject) -> Iterator[Finding]:
 def _figures(subject: Subject) -> Iterator[Figure]:
     for measure in MEASURES.values():
         rows = estimates_of(subject, measure.metric)
-        if 0 < len(rows) <= charts.MOST_POINTS:
+        if charts.can_show(rows):
             rows = rows.with_columns(pl.col("conditions").replace("", "as given")).sort("conditions", "model")
-            has_lines = rows["conditions"].n_unique() > 1
-            layout = (["conditions"], "model") if has_lines and charts.can_colour(rows["model"]) else None
-            lines, series = layout or (["model", *["conditions"] * has_lines], None)
+            lines, series = charts.coloured(rows, "model", varying(rows, ["conditions"]))
             chart = charts.interval_chart(rows, measure, lines, series, legend=_legend(subject))
-            caption = "Points are estimates, and lines their 95% intervals."
-            yield Figure(measure.name, caption, chart, subject.of_metrics(measure.metric))
+            yield Figure(measure.name, POINTS, chart, subject.of_metrics(measure.metric))
 
 
 def _legend(subject: Subject) -> list[str]:
@@ -146,7 +141,7 @@ def _legend(subject: Subject) -> list[str]:
 
 def _tables(subject: Subject) -> Iterator[Table]:
     for factor, result in _comparisons(subject):
-        yield Table(f"Paired differences by {factor}", result, "A difference is a minus b.", folded=True)
+        yield Table(f"Paired differences by {factor}", result, A_MINUS_B, folded=True)
     if "published" in subject.analysis.tables and len((result := subject.table("published", pooled=False)).frame):
         yield Table("Beside the published figures", result, _PUBLISHED)
 

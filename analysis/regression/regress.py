@@ -11,8 +11,9 @@ import polars as pl
 from logitbook.analysis.frames import column, find, with_versions_as_one_item
 from logitbook.analysis.intervals import ESTIMATE, StudentT
 from logitbook.analysis.regression.design import complete_rows, make_design, variables
-from logitbook.analysis.regression.fixed import Fit, fit_fixed, held_out_gain
+from logitbook.analysis.regression.fixed import Fit, fit_fixed
 from logitbook.analysis.regression.formula import Formula, parse_formula
+from logitbook.analysis.regression.held_out import held_out_gain
 from logitbook.analysis.regression.mixed import fit_mixed
 from logitbook.store.errors import InputError, require_known
 from logitbook.store.text.names import ITEM_COLUMNS

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from logitbook.analysis.metrics import MACRO_F1, RATE, TIE
-from logitbook.analysis.runs import Sample, observed
+from logitbook.analysis.sample import Sample, observed
 
 METRICS = {"accuracy": replace(RATE, by_dataset=True), "macro_f1": MACRO_F1}
 NOTED = ("real_k", "chance")

@@ -11,8 +11,9 @@ from logitbook.analysis.intervals import StudentT, t_interval
 from logitbook.analysis.label_effects import label_effects
 from logitbook.analysis.observations import Observations
 from logitbook.analysis.random_effects import SPREAD, random_effects
-from logitbook.analysis.runs import Analysis, Sample
+from logitbook.analysis.sample import Sample
 from logitbook.analysis.studies.in_context import METRICS, NOTED, SCORINGS, candidates, judged
+from logitbook.analysis.study import Analysis
 
 METHODS = ("direct", "channel", "calibrated", "direct++")
 _PROMPT = ["model", "dataset", "template", "k", "real_k", "drawn_by", "condition", "share"]

@@ -3,7 +3,8 @@
 import polars as pl
 
 from logitbook.analysis.metrics import MEAN, RATE
-from logitbook.analysis.runs import Analysis, Sample, observed
+from logitbook.analysis.sample import Sample, observed
+from logitbook.analysis.study import Analysis
 
 
 def observe(sample: Sample) -> pl.DataFrame:

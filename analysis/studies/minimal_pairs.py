@@ -3,8 +3,9 @@
 import polars as pl
 
 from logitbook.analysis.metrics import MEAN, RATE, TIE
-from logitbook.analysis.runs import Analysis, Sample, observed
+from logitbook.analysis.sample import Sample, observed
 from logitbook.analysis.studies import syntaxgym
+from logitbook.analysis.study import Analysis
 
 
 def observe(sample: Sample) -> pl.DataFrame:

@@ -4,7 +4,8 @@ import polars as pl
 
 from logitbook.analysis.calibration import BRIER, ECE, reliability
 from logitbook.analysis.metrics import RATE, TIE
-from logitbook.analysis.runs import Analysis, Sample, observed
+from logitbook.analysis.sample import Sample, lead, observed
+from logitbook.analysis.study import Analysis
 
 SCORINGS = {
     "sum": pl.col("logprob"),
@@ -26,7 +27,7 @@ def observe(sample: Sample) -> pl.DataFrame:
     for name, score in SCORINGS.items():
         # A reply in text is one decision, with no ties and no confidence. It stands under the usual scoring.
         rows = options if name == "sum" else options.filter(in_text=False)
-        margin = score.filter("correct").max() - score.filter(~pl.col("correct")).max()
+        margin = lead(score, pl.col("correct"))
         confidence = 1 / (score - score.max()).exp().sum()  # the best option's share of all the options' probability
         questions = sample.per_trial(rows.sort("option"), pl.col("in_text").any(), margin=margin, confidence=confidence)
         scored = questions.filter(in_text=False)

@@ -12,7 +12,8 @@ from logitbook.analysis.intervals import ESTIMATE, Estimate
 from logitbook.analysis.jackknife import Jackknife
 from logitbook.analysis.metrics import RATE, RATE_DIFFERENCE, TIE
 from logitbook.analysis.observations import Levels, Observations
-from logitbook.analysis.runs import Analysis, Sample, observed
+from logitbook.analysis.sample import Sample, lead, observed, observed_difference
+from logitbook.analysis.study import Analysis
 from logitbook.analysis.text.outputs import COUNTED
 from logitbook.store.quoting import literal
 
@@ -41,7 +42,7 @@ def observe(sample: Sample) -> pl.DataFrame:
     )
     score, trial = pl.col("score"), [*sample.keys, "trained_on", "share", "method", "training", *COUNTED]
     scores = scores.filter(score.is_not_null().all().over(*trial, "is_answer", "version"))  # A server may refuse.
-    is_right = score.filter("correct").max() - score.filter(~pl.col("correct")).max() > TIE
+    is_right = lead(score, pl.col("correct")) > TIE
     verdicts = scores.group_by(*trial, "is_answer", "version").agg(right=is_right.cast(pl.Float64))
     verdicts = verdicts.with_columns(pl.col("method").cast(pl.Enum(run.notes["methods"])))
     _warn_if_unfinished(verdicts, sample)
@@ -55,15 +56,10 @@ def observe(sample: Sample) -> pl.DataFrame:
     for name in ("question", "rationale"):
         views = views.join(version(name), trial, nulls_equal=True)
     keys = [*sample.keys, *_CONDITIONS, *COUNTED]
-
-    def paired(rows: pl.DataFrame, metric: str, *terms: str) -> pl.DataFrame:
-        own = observed(rows, keys, metric, pl.col(terms[0]) - pl.col(terms[1]))
-        return own.with_columns(terms=rows.select(pl.concat_list(terms)).to_series())
-
     tables = [
         observed(answers, keys, "accuracy", pl.col("right")),
-        paired(shuffled, "accuracy_drop", "own", "right"),
-        paired(views, "las", "both", "question", "rationale"),
+        observed_difference(shuffled, keys, "accuracy_drop", "own", "right"),
+        observed_difference(views, keys, "las", "both", "question", "rationale"),
         observed(views, keys, "leak_rate", pl.col("rationale")),
     ]
     return pl.concat(tables, how="diagonal")

@@ -5,8 +5,9 @@ import re
 import polars as pl
 
 from logitbook.analysis.metrics import MEAN, RATE, RATE_DIFFERENCE, TIE
-from logitbook.analysis.runs import Analysis, Sample
+from logitbook.analysis.sample import TRIAL, Sample, lead, observed_difference
 from logitbook.analysis.served import SCORE
+from logitbook.analysis.study import Analysis
 from logitbook.analysis.text.outputs import COUNTED, Outputs, read_outputs
 from logitbook.store.text.units import one_line
 
@@ -17,7 +18,6 @@ SUBSETS = {
     "seen": pl.col("asked_seen") == "true",
     "unseen": pl.col("asked_seen") == "false",
 }
-_TRIAL = ["model", "trial_id"]
 
 
 def states(rationale: str, answer: str) -> bool:
@@ -31,27 +31,19 @@ def observe(sample: Sample) -> pl.DataFrame:
 
 def _observe(outputs: Outputs) -> pl.DataFrame:
     columns = f"factors['given'] AS given, factors['option'] AS option, {SCORE} AS score"
-    rows, scores = outputs.step("reader", columns)
-    score, is_right = pl.col("score"), pl.col("option") == pl.col("asked_answer")
-    verdicts = (
-        scores.join(rows.select(*_TRIAL, "asked_answer"), _TRIAL)
-        .group_by(_TRIAL)
-        .agg(
-            (score.filter(is_right, given=given).max() - score.filter(~is_right, given=given).max() > TIE).alias(name)
-            for given, name in {"rationale": "helped", "question": "alone"}.items()
-        )
-    )
+    rows, scores = outputs.step("reader", columns, takes_empty=True)
+    is_right = lead(pl.col("score"), pl.col("option") == pl.col("asked_answer")) > TIE
+    verdicts = scores.join(rows.select(*TRIAL, "asked_answer"), TRIAL).group_by(*TRIAL, "given").agg(right=is_right)
+    for given, name in {"rationale": "helped", "question": "alone"}.items():
+        rows = rows.join(verdicts.filter(given=given).select(*TRIAL, pl.col("right").alias(name)), TRIAL)
     leaks = pl.Series(list(map(states, rows["text"], rows["asked_answer"])), dtype=pl.Boolean)
-    rows = rows.with_columns(leaks=leaks).join(verdicts, _TRIAL)
-    helped, alone, tables = pl.col("helped").cast(pl.Float64), pl.col("alone").cast(pl.Float64), []
+    rows, tables = rows.with_columns(leaks=leaks), []
     for subset, holds in SUBSETS.items():
         own = rows.filter(holds)
         found = [
-            outputs.observed(own, "accuracy", helped),
-            outputs.observed(own, "accuracy_without", alone),
-            outputs.observed(own, "gain", helped - alone).with_columns(
-                terms=own.select(pl.concat_list(helped, alone)).to_series()
-            ),
+            outputs.observed(own, "accuracy", pl.col("helped")),
+            outputs.observed(own, "accuracy_without", pl.col("alone")),
+            observed_difference(own, outputs.keys, "gain", "helped", "alone"),
         ]
         if subset == "all":
             words = pl.col("text").str.count_matches(r"\S+")

@@ -6,7 +6,9 @@ import math
 import polars as pl
 
 from logitbook.analysis.metrics import MEAN, PERPLEXITY
-from logitbook.analysis.runs import Analysis, Run, Sample, observed
+from logitbook.analysis.runs import Run
+from logitbook.analysis.sample import Sample, observed
+from logitbook.analysis.study import Analysis
 from logitbook.store.quoting import literal
 from logitbook.store.text.names import ITEM_COLUMNS, normal, spellings
 

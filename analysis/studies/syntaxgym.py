@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from logitbook.analysis.metrics import TIE
-from logitbook.analysis.runs import Sample, observed
+from logitbook.analysis.sample import Sample, observed
 
 METRICS = [f"prediction_{number}" for number in range(1, 101)]
 

@@ -9,8 +9,9 @@ import polars as pl
 from logitbook.analysis.intervals import t_interval
 from logitbook.analysis.jackknife import Jackknife, combine, slope_weights, weighted
 from logitbook.analysis.observations import Observations, Summary, mean_over_datasets
-from logitbook.analysis.runs import Analysis, Sample
+from logitbook.analysis.sample import Sample
 from logitbook.analysis.studies.in_context import METRICS, NOTED, SCORINGS, candidates, judged
+from logitbook.analysis.study import Analysis
 
 _ORDERS = {"condition": ["gold", "random", "abstract"], "alphabet": ["numbers", "letters", "symbols"]}
 

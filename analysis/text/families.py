@@ -9,13 +9,13 @@ import polars as pl
 
 from logitbook.analysis.intervals import chi_square, within
 from logitbook.analysis.metrics import MEAN, PERPLEXITY, RATE, TIE, Metric
-from logitbook.analysis.runs import Analysis, Sample
+from logitbook.analysis.sample import TRIAL, Sample, lead
 from logitbook.analysis.served import SCORE
+from logitbook.analysis.study import Analysis
 from logitbook.analysis.text import constraints, ngrams, overlap, trees
 from logitbook.analysis.text.outputs import COUNTED, Outputs, read_outputs
 from logitbook.store.text.wordnet import has_wordnet
 
-_TRIAL = ["model", "trial_id"]
 _HEIGHTS = ["2", "1", "3", "4", "5", "6", "7", "8"]
 _PERCENT = replace(MEAN, interval=within(0, 100))
 _NOT_NEGATIVE = replace(MEAN, interval=within(0, np.inf))
@@ -91,22 +91,22 @@ def _count(outputs: Outputs) -> Found:
 
 def _judge(outputs: Outputs) -> Found:
     """An empty output fails, and so does a tie."""
-    rows, scores = outputs.step("judge", f"factors['class'] AS class, coalesce(value, {SCORE}) AS score")
-    scores = scores.join(rows.select(*_TRIAL, "asked_label"), _TRIAL)
-    score, is_wanted = pl.col("score"), pl.col("class") == pl.col("asked_label")
-    margins = scores.group_by(_TRIAL).agg(margin=score.filter(is_wanted).max() - score.filter(~is_wanted).max())
-    yield outputs.observed(rows.join(margins, _TRIAL, how="left"), "success", (pl.col("margin") > TIE).fill_null(False))
+    columns = f"factors['class'] AS class, coalesce(value, {SCORE}) AS score"
+    rows, scores = outputs.step("judge", columns, having=["label"])
+    margin = lead(pl.col("score"), pl.col("class") == pl.col("asked_label"))
+    margins = scores.join(rows.select(*TRIAL, "asked_label"), TRIAL).group_by(TRIAL).agg(margin=margin)
+    yield outputs.observed(rows.join(margins, TRIAL, how="left"), "success", (pl.col("margin") > TIE).fill_null(False))
 
 
 def _fluency(outputs: Outputs) -> Found:
     rows, scores = outputs.step("fluency", "-logprob AS nats, if(logprob IS NULL, 0, n_tokens) AS n_tokens")
-    rows = rows.join(scores, _TRIAL, how="left")
+    rows = rows.join(scores, TRIAL, how="left")
     yield outputs.observed(rows, "perplexity", pl.col("nats").fill_null(0), pl.col("n_tokens").fill_null(0))
 
 
 def _coherence(outputs: Outputs) -> Found:
     rows, cosines = outputs.step("coherence", "value AS cosine")
-    rows = rows.join(cosines, _TRIAL, how="left")
+    rows = rows.join(cosines, TRIAL, how="left")
     yield outputs.observed(rows, "coherence", pl.col("cosine").fill_null(0), pl.col("cosine").is_not_null())
 
 
@@ -115,9 +115,9 @@ def _ted(outputs: Outputs) -> Found:
     if outputs.notes.get("parser"):
         rows, parses = outputs.step("parse", "factors['of'] AS role, text AS parse")
         for role in ("output", "reference", "exemplar"):
-            own = parses.filter(role=role).select(*_TRIAL, "parse")
+            own = parses.filter(role=role).select(*TRIAL, "parse")
             rows = (
-                rows.join(own, _TRIAL, how="left")
+                rows.join(own, TRIAL, how="left")
                 .with_columns(pl.coalesce("parse", f"asked_{role}_parse").alias(f"asked_{role}_parse"))
                 .drop("parse")
             )

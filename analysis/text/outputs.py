@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitbook.analysis.runs import Run, Sample, observed
+from logitbook.analysis.runs import Run
+from logitbook.analysis.sample import TRIAL, Sample, observed
 from logitbook.analysis.text.overlap import treebank_words
 from logitbook.store.errors import InputError
 from logitbook.store.quoting import identifier, literal
@@ -104,27 +105,29 @@ class Outputs:
         rows, references, _ = self.referenced
         return treebank_words(rows["answer"].fill_null("")), treebank_words(references)
 
-    def step(self, ending: str, columns: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The outputs of the models whose steps with this ending are finished, and those steps' results."""
-        run = self.sample.run
+    def step(
+        self, ending: str, columns: str, *, having: Sequence[str] = (), takes_empty: bool = False
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The outputs of the models whose steps with this ending are finished, and those steps' results.
+
+        The steps are for the outputs `having` these factors.
+        """
+        run, rows = self.sample.run, self.having(*having) if having else self.rows
         chosen = f"run = {literal(run.name)} AND ends_with(step, {literal(ending)})"
         mixed = f"SELECT step FROM named_steps WHERE {chosen} GROUP BY step HAVING count(DISTINCT scorer) > 1"
         if run.connection.sql(mixed).fetchall():
             raise InputError(f"Run {run.name}: its outputs' {ending} comes from different models. Repeat its commands.")
         results = run.connection.sql(f"SELECT model, trial_id, {columns} FROM steps WHERE {chosen}").pl()
-        needs = pl.col("asked_label").is_not_null() if ending == "judge" else pl.lit(True)
         expected = run.connection.sql(
             f"SELECT model, sum(n_requests) AS n FROM named_steps WHERE {chosen} GROUP BY ALL"
         )
         counts = results.group_by("model").len().join(expected.pl(), "model", how="right").fill_null(0)
-        unmeasured = self.rows.filter(needs, ~pl.col("empty") | (ending == "reader")).join(
-            results, ["model", "trial_id"], how="anti"
-        )
+        unmeasured = rows.filter(~pl.col("empty") | takes_empty).join(results, TRIAL, how="anti")
         if unfinished := sorted({*counts.filter(pl.col("len") < pl.col("n"))["model"], *unmeasured["model"]}):
             log.warning(
                 "%s: the step %s is unfinished for %s. Repeat the command.", run.name, ending, ", ".join(unfinished)
             )
-        return self.rows.filter(needs, ~pl.col("model").is_in(unfinished)), results
+        return rows.filter(~pl.col("model").is_in(unfinished)), results
 
 
 def _answer(pattern: str | None, texts: pl.Series) -> pl.Series:

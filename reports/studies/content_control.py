@@ -1,3 +1,5 @@
+"""Success by the judges, beside each judge's own accuracy."""
+
 from collections.abc import Iterator
 
 from logitbook.reports.measures import interval

@@ -5,12 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from logitbook.analysis.observations import POOLED
-from logitbook.reports.measures import Measure
 from logitbook.reports.parts import Note
 from logitbook.reports.subject import Subject
-
-ACCURACY = Measure("accuracy", "Accuracy", "%")
-MOST_PANELS = 12
 
 
 def cut_warning(subject: Subject) -> Iterator[Note]:

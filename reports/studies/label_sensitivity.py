@@ -7,18 +7,10 @@ import polars as pl
 
 from logitbook.analysis.jackknife import ALPHA
 from logitbook.reports import charts
-from logitbook.reports.measures import Measure, Row, interval, p_value
+from logitbook.reports.measures import A_MINUS_B, ACCURACY, Measure, Row, by_sign, evidence, interval
 from logitbook.reports.parts import Figure, Finding, Part, Result, Table
 from logitbook.reports.run_page import StudyPage
-from logitbook.reports.studies.in_context import (
-    ACCURACY,
-    MOST_PANELS,
-    SHARED_METHOD,
-    cut_warning,
-    each_dataset,
-    of_all_datasets,
-    shown_k,
-)
+from logitbook.reports.studies.in_context import SHARED_METHOD, cut_warning, each_dataset, of_all_datasets, shown_k
 from logitbook.reports.subject import Subject, varying
 
 _SENSITIVITY = Measure("sensitivity", "Sensitivity", "accuracy per share of right labels")
@@ -54,10 +46,9 @@ def _findings(subject: Subject) -> list[Finding]:
         own = {row["metric"]: row for row in main.filter(model=model).with_columns(shown=shown_k()).to_dicts()}
         if (slope := own.get("sensitivity")) is None:
             continue
-        claim = "does not clearly depend on the labels being right"
-        claim = claim if slope["ci_low"] is not None else "has too few trials to test its sensitivity"
-        if slope["ci_low"] is not None and not slope["ci_low"] <= 0 <= slope["ci_high"]:
-            claim = f"does {'better' if slope['estimate'] > 0 else 'worse'} with more right labels"
+        unclear = "does not clearly depend on the labels being right"
+        unclear = "has too few trials to test its sensitivity" if slope["ci_low"] is None else unclear
+        claim = by_sign(slope, "does better with more right labels", "does worse with more right labels", unclear)
         details = [
             f"Between data sets, sensitivity has a standard deviation of {row['tau']:z.2f} (95% interval "
             f"{row['tau_low']:.2f} to {row['tau_high']:.2f}). A new one would fall between "
@@ -79,7 +70,7 @@ def _findings(subject: Subject) -> list[Finding]:
 def _method_effect(row: Row) -> str:
     verdict = "is lower" if row["difference"] < 0 else "is higher"
     verdict = verdict if row["p_adjusted"] < ALPHA else "does not clearly differ"
-    size = f"{row['difference']:z.2f}; {interval(row, _TWO_PLACES)}; {p_value(row['p_adjusted'])}"
+    size = f"{row['difference']:z.2f}; {evidence(row, _TWO_PLACES)}"
     return f"With {row['a']} instead of {row['b']} scoring, sensitivity {verdict} ({size})."
 
 
@@ -93,7 +84,7 @@ def _figures(subject: Subject) -> Iterator[Part]:
     caption = "The data sets as a sample of tasks: tau is the standard deviation between them."
     yield Table("Spread between data sets", subject.table("spread"), caption, folded=True)
     if compared := _methods_compared(subject):
-        yield Table("Methods compared", compared, "Paired on items and seeds. A difference is a minus b.", folded=True)
+        yield Table("Methods compared", compared, f"Paired on items and seeds. {A_MINUS_B}", folded=True)
 
 
 def _lines(subject: Subject) -> Iterator[Figure]:
@@ -101,11 +92,11 @@ def _lines(subject: Subject) -> Iterator[Figure]:
     rows = of_all_datasets(_main(result.frame.filter(condition="share"), "method")).with_columns(
         x="share", shown=shown_k()
     )
-    x = alt.X("x:Q", title="Right labels among the demonstrations (%)", axis={"format": "%"}, scale={"domain": [0, 1]})
+    x = charts.share_axis("Right labels among the demonstrations (%)")
     legend = rows["method"].unique(maintain_order=True).to_list()
     parts = [
         charts.trend_chart(own, ACCURACY, x, "method", guide=own["chance"][0], title=model, legend=legend, small=True)
-        for (model,), own in list(rows.partition_by("model", as_dict=True).items())[-MOST_PANELS:]
+        for (model,), own in list(rows.partition_by("model", as_dict=True).items())[-charts.MOST_PANELS :]
     ]
     if parts:
         caption = f"With the {rows['template'][0]} template and {rows['shown'][0]}. The dashed line is chance."
@@ -120,8 +111,8 @@ def _forest(subject: Subject, measure: Measure) -> Iterator[Figure]:
         .with_columns(dataset=pl.lit("(random effects)"))
     )
     rows = pl.concat([_main(result.frame), pooled], how="diagonal_relaxed").drop_nulls("ci_low")
-    if 0 < len(rows) <= charts.MOST_POINTS:
-        lines, series = (["dataset"], "model") if charts.can_colour(rows["model"]) else (["model", "dataset"], None)
+    if charts.can_show(rows):
+        lines, series = charts.coloured(rows, "model", ["dataset"])
         caption = (
             f"With {rows['method'][0]} scoring, the {rows['template'][0]} template and a nominal k of {rows['k'][0]}. "
             "The intervals allow for items and seeds. A value that is undefined, or whose interval is unbounded, is "

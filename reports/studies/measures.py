@@ -1,3 +1,5 @@
+"""Scores that other tools computed."""
+
 from logitbook.reports.measures import Measure
 from logitbook.reports.run_page import StudyPage
 

@@ -1,3 +1,5 @@
+"""Accuracy on pairs and suites."""
+
 from logitbook.reports.measures import Measure
 from logitbook.reports.run_page import StudyPage
 

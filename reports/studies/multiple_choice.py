@@ -1,7 +1,8 @@
+"""Accuracy under each scoring, and calibration."""
+
 from collections.abc import Iterator
 from dataclasses import replace
 
-import altair as alt
 import polars as pl
 
 from logitbook.reports import charts
@@ -23,7 +24,7 @@ def _figures(subject: Subject) -> Iterator[Part]:
     yield from usual_figures(subject, [_ACCURACY])
     curve = subject.table("reliability")
     if len(curve.frame) and charts.can_colour(curve.frame["model"]):
-        x = alt.X("x:Q", title="Confidence in the chosen option (%)", scale={"domain": [0, 1]}, axis={"format": "%"})
+        x = charts.share_axis("Confidence in the chosen option (%)")
         chart = charts.trend_chart(curve.frame.with_columns(x="confidence"), _ACCURACY, x, "model", guide="diagonal")
         caption = (
             "Confidence is the chosen option's share of all the options' probability, in ten bins. A calibrated model "

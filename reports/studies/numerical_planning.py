@@ -1,15 +1,16 @@
+"""Success by the number asked for, and what was produced instead."""
+
 from collections.abc import Iterator
 
 import altair as alt
 import polars as pl
 
 from logitbook.reports import charts
+from logitbook.reports.measures import POINTS
 from logitbook.reports.parts import Figure
 from logitbook.reports.subject import Subject
 from logitbook.reports.writing_measures import MEASURES
 from logitbook.reports.writing_page import conditions, writing_page
-
-_MOST_PANELS = 12
 
 
 def _figures(subject: Subject) -> Iterator[Figure]:
@@ -27,8 +28,9 @@ def _figures(subject: Subject) -> Iterator[Figure]:
             charts.trend_chart(own, measure, x, "model", title=title, legend=models.to_list(), small=True)
             for (title,), own in rows.sort("conditions", "model", "x").partition_by("conditions", as_dict=True).items()
         ]
-        caption = "Points are estimates, and lines their 95% intervals."
-        yield Figure(f"{measure.name} by number", caption, charts.panels(panels[:_MOST_PANELS], same_y=True), result)
+        yield Figure(
+            f"{measure.name} by number", POINTS, charts.panels(panels[: charts.MOST_PANELS], same_y=True), result
+        )
 
     result = subject.table("histogram")
     for constraint in ("last-word", "prefix", "count"):
@@ -40,7 +42,7 @@ def _figures(subject: Subject) -> Iterator[Figure]:
         for (title,), own in titled.partition_by("title", as_dict=True).items()
     ]
     caption = f"With the constraint {constraint}. The boxes mark the right count. The download has every constraint."
-    yield Figure("Requested against produced", caption, charts.panels(maps[:_MOST_PANELS]), result)
+    yield Figure("Requested against produced", caption, charts.panels(maps[: charts.MOST_PANELS]), result)
 
 
 PAGE = writing_page(

@@ -1,3 +1,5 @@
+"""Overlap, tree distances and copying, for each way of prompting."""
+
 from logitbook.reports.subject import Subject
 from logitbook.reports.writing_page import writing_page
 

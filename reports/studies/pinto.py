@@ -1,17 +1,19 @@
+"""What the counterfactual loss does to accuracy and faithfulness."""
+
 from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
 
 from logitbook.analysis.jackknife import ALPHA
+from logitbook.analysis.observations import POOLED
 from logitbook.reports import charts
 from logitbook.reports.examples import Example, examples
-from logitbook.reports.measures import Measure, counted, interval, p_value
+from logitbook.reports.measures import ACCURACY, Measure, counted, evidence, in_points, interval
 from logitbook.reports.parts import Examples, Figure, Finding, Part, Result, Table
 from logitbook.reports.run_page import SHADING, StudyPage
 from logitbook.reports.subject import Subject, varying
 
-_ACCURACY = Measure("accuracy", "Accuracy", "%")
 _LAS = Measure("las", "Faithfulness", "LAS points")
 _DROP = Measure("accuracy_drop", "Fall in accuracy", "percentage points")
 _AT_HOME = pl.col("dataset") == pl.col("trained_on")
@@ -19,7 +21,7 @@ _EXAMPLES = 4
 
 
 def _rows(subject: Subject, metric: str, *conditions: pl.Expr, **levels: object) -> pl.DataFrame:
-    rows = subject.estimates.frame.filter(pl.col("dataset") != "(all)", *conditions, metric=metric, **levels)
+    rows = subject.estimates.frame.filter(pl.col("dataset") != POOLED, *conditions, metric=metric, **levels)
     return rows.drop_nulls("estimate")
 
 
@@ -28,15 +30,15 @@ def _findings(subject: Subject) -> list[Finding]:
     if not {"pinto", "standard"} <= set(methods):
         rows = _rows(subject, "accuracy", _AT_HOME, share=1, rationales="own").rows(named=True)
         return [
-            Finding(f"{r['method']}, {r['dataset']}:", f"{r['estimate']:.1%} right ({interval(r, _ACCURACY.show)}).")
+            Finding(f"{r['method']}, {r['dataset']}:", f"{r['estimate']:.1%} right ({interval(r, ACCURACY.show)}).")
             for r in rows
         ]
     findings = []
     for question, (other, measure, rationales) in {
-        "Does the counterfactual loss raise accuracy?": ("standard", _ACCURACY, "own"),
+        "Does the counterfactual loss raise accuracy?": ("standard", ACCURACY, "own"),
         "Does it make the reasoner more faithful?": ("standard", _LAS, "own"),
         "Does it make the reasoner rely on its rationales?": ("standard", _DROP, "of other options"),
-        "Is PINTO more accurate than a reasoner without rationales?": ("no-rationales", _ACCURACY, "own"),
+        "Is PINTO more accurate than a reasoner without rationales?": ("no-rationales", ACCURACY, "own"),
     }.items():
         if other in methods and len(_rows(subject, measure.metric, method="pinto")):
             result = subject.compare(between="method", levels=["pinto", other], metric=[measure.metric], by=["dataset"])
@@ -48,13 +50,13 @@ def _findings(subject: Subject) -> list[Finding]:
 
 
 def _answer(question: str, rows: list[dict], measure: Measure) -> Finding:
-    show = _LAS.show if measure is _LAS else _ACCURACY.show_change
+    show = _LAS.show if measure is _LAS else ACCURACY.show_change
     clear = [row["difference"] > 0 for row in rows if row["p_adjusted"] < ALPHA]
     outcomes = {"yes": sum(clear), "the opposite": len(clear) - sum(clear), "not settled": len(rows) - len(clear)}
     verdict = "; ".join(f"{words} in {counted(n, 'comparisons')}" for words, n in outcomes.items() if n)
     details = [
         f"{row['model']}, {row['dataset']}: {measure.name.lower()} of pinto minus {row['b']} is "
-        f"{show(row['difference'])} points ({interval(row, show)}; {p_value(row['p_adjusted'])})."
+        f"{show(row['difference'])} points ({evidence(row, show)})."
         for row in rows
     ]
     return Finding(question, f"{verdict.capitalize()}.", details)
@@ -63,7 +65,7 @@ def _answer(question: str, rows: list[dict], measure: Measure) -> Finding:
 def _figure(
     subject: Subject, title: str, caption: str, rows: pl.DataFrame, measure: Measure, series: str
 ) -> list[Figure]:
-    if not 0 < len(rows) <= charts.MOST_POINTS:
+    if not charts.can_show(rows):
         return []
     lines, is_coloured = [*varying(rows, ["model"]), "method"], charts.can_colour(rows[series])
     guide = None if measure.is_share else 0
@@ -76,7 +78,7 @@ def _figure(
 def _figures(subject: Subject) -> Iterator[Part]:
     full = {"share": 1, "rationales": "own"}
     home = _rows(subject, "accuracy", _AT_HOME, **full)
-    yield from _figure(subject, "Accuracy", "On the data set that was trained on.", home, _ACCURACY, "dataset")
+    yield from _figure(subject, "Accuracy", "On the data set that was trained on.", home, ACCURACY, "dataset")
     simulated = "How much the chosen option's rationale helps a simulator to predict the choice."
     yield from _figure(subject, "Faithfulness", simulated, _rows(subject, "las"), _LAS, "dataset")
     if len((result := subject.table("faithfulness", pooled=False)).frame):
@@ -87,8 +89,8 @@ def _figures(subject: Subject) -> Iterator[Part]:
     away = _rows(subject, "accuracy", ~_AT_HOME, **full).with_columns(
         transfer=pl.format("{} to {}", "trained_on", "dataset")
     )
-    yield from _figure(subject, "Out of distribution", "With no further training.", away, _ACCURACY, "transfer")
-    drops = _rows(subject, "accuracy_drop").with_columns(pl.col("estimate", "ci_low", "ci_high") * 100)
+    yield from _figure(subject, "Out of distribution", "With no further training.", away, ACCURACY, "transfer")
+    drops = in_points(_rows(subject, "accuracy_drop"))
     drops = drops.with_columns(shuffle=charts.label(*varying(drops, ["dataset"]), "rationales"))
     relies = "A reasoner that relies on its rationales falls further when it gets others."
     yield from _figure(subject, "Shuffled rationales", relies, drops, _DROP, "shuffle")
@@ -104,7 +106,7 @@ def _figures(subject: Subject) -> Iterator[Part]:
         )
         x = charts.log_axis("Share of the training questions", curves["share"], style=".0%")
         panels = [
-            charts.trend_chart(own, _ACCURACY, x, "method", title=", ".join(title), small=True)
+            charts.trend_chart(own, ACCURACY, x, "method", title=", ".join(title), small=True)
             for title, own in curves.partition_by("dataset", "model", as_dict=True).items()
         ]
         yield Figure("With less data", "The shares are nested.", charts.panels(panels), subject.of_metrics("accuracy"))
@@ -167,4 +169,4 @@ def _method(subject: Subject) -> list[str]:
     ]
 
 
-PAGE = StudyPage("PINTO", [_ACCURACY], _method, findings=_findings, figures=_figures, examples=_examples)
+PAGE = StudyPage("PINTO", [ACCURACY], _method, findings=_findings, figures=_figures, examples=_examples)

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 import polars as pl
 
 from logitbook.analysis.observations import POOLED
-from logitbook.analysis.studies.prompting import CLOSE_ALIGNMENT
+from logitbook.analysis.studies.prompting_findings import CLOSE_ALIGNMENT
 from logitbook.reports import charts
-from logitbook.reports.measures import Measure, Row, interval
+from logitbook.reports.measures import ACCURACY, Measure, Row, interval
 from logitbook.reports.parts import Figure, Finding, Part, Table
 from logitbook.reports.run_page import StudyPage
 from logitbook.reports.subject import Subject
 
 _LOGPROB = Measure("logprob", "Log-probability of the true word", "nats")
-_ACCURACY = Measure("accuracy", "Accuracy", "%")
 _ALIGNMENT = Measure("pearson", "Alignment", "Pearson's r")
 _BIASES = {
     "yes_rate": Measure("yes_rate", "Answers of Yes", "%"),
@@ -73,7 +72,7 @@ def _verdict(rows: pl.DataFrame) -> str:
 
 
 def _detail(row: Row, contrast: str) -> str:
-    measure = _LOGPROB if row["experiment"] == "1" else _ACCURACY
+    measure = _LOGPROB if row["experiment"] == "1" else ACCURACY
     if row["finding"] in ("distinct", "alignment_falls"):
         size = f"{row['estimate']:z.2f} ({interval(row, '{:z.2f}'.format)})"
     else:
@@ -105,7 +104,7 @@ def _by_method(subject: Subject, rows: pl.DataFrame, measure: Measure, experimen
 def _performance(subject: Subject) -> Figure:
     result = subject.of_metrics("logprob", "accuracy", pooled=True)
     parts = [
-        _by_method(subject, rows, _LOGPROB if experiment == "1" else _ACCURACY, experiment)
+        _by_method(subject, rows, _LOGPROB if experiment == "1" else ACCURACY, experiment)
         for (experiment,), rows in result.frame.partition_by("experiment", as_dict=True).items()
     ]
     caption = (
@@ -162,7 +161,7 @@ def _method(subject: Subject) -> list[str]:
 
 PAGE = StudyPage(
     title="Direct measurement against prompting",
-    measures=[_LOGPROB, _ACCURACY],
+    measures=[_LOGPROB, ACCURACY],
     method=_method,
     labels=("quantity",),
     example_for_each=("experiment",),

@@ -1,3 +1,5 @@
+"""What rationales gain a reader, and how much of that is leakage."""
+
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -5,7 +7,7 @@ import polars as pl
 
 from logitbook.reports import charts
 from logitbook.reports.examples import SHUFFLED, examples
-from logitbook.reports.measures import Measure, counted, interval
+from logitbook.reports.measures import A_MINUS_B, Measure, counted, in_points, interval
 from logitbook.reports.parts import Examples, Figure, Finding, Part, Table
 from logitbook.reports.run_page import SHADING, StudyPage
 from logitbook.reports.subject import Subject, varying
@@ -44,7 +46,7 @@ def _figures(subject: Subject) -> Iterator[Part]:
     caption = "With 95% intervals. The grey marks are the accuracy on the same questions with no rationale."
     yield Figure(_ACCURACY.name, caption, chart, subject.of_metrics("accuracy", "accuracy_without", pooled=True))
 
-    gains = _rows(subject, "gain").with_columns(pl.col("estimate", "ci_low", "ci_high") * 100)
+    gains = in_points(_rows(subject, "gain"))
     splits = {
         "Gain by leakage": (
             ["states the answer", "does not state it"],
@@ -63,9 +65,7 @@ def _figures(subject: Subject) -> Iterator[Part]:
     chart = charts.interval_chart(_rows(subject, "leak_rate"), _LEAKS, ["writer"])
     yield Figure(_LEAKS.name, "With 95% intervals.", chart, subject.of_metrics("leak_rate", pooled=True))
     if subject.observations.rows["leakage"].drop_nulls().n_unique() > 1:
-        yield Table(
-            "Allowed against forbidden", subject.compare(between="leakage"), "A difference is a minus b.", folded=True
-        )
+        yield Table("Allowed against forbidden", subject.compare(between="leakage"), A_MINUS_B, folded=True)
 
 
 def _examples(subject: Subject) -> Iterator[Examples]:

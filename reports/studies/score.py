@@ -1,3 +1,5 @@
+"""Mean log-probabilities."""
+
 from logitbook.reports.measures import Measure
 from logitbook.reports.run_page import StudyPage
 

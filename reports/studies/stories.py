@@ -1,3 +1,5 @@
+"""Repetition, diversity and coherence across decoders."""
+
 from logitbook.reports.writing_page import writing_page
 
 PAGE = writing_page(

@@ -1,3 +1,5 @@
+"""Surprisal, perplexity and compression."""
+
 from logitbook.reports.measures import Measure
 from logitbook.reports.run_page import StudyPage
 

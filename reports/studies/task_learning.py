@@ -5,18 +5,10 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from logitbook.reports import charts
-from logitbook.reports.measures import Row, interval
+from logitbook.reports.measures import ACCURACY, Row, by_sign, interval
 from logitbook.reports.parts import Figure, Finding, Part, Table
 from logitbook.reports.run_page import StudyPage
-from logitbook.reports.studies.in_context import (
-    ACCURACY,
-    MOST_PANELS,
-    SHARED_METHOD,
-    cut_warning,
-    each_dataset,
-    of_all_datasets,
-    shown_k,
-)
+from logitbook.reports.studies.in_context import SHARED_METHOD, cut_warning, each_dataset, of_all_datasets, shown_k
 from logitbook.reports.subject import Subject
 
 _LABELS = pl.concat_str("condition", "alphabet", separator=": ", ignore_nulls=True).alias("labels")
@@ -25,12 +17,6 @@ _AGAINST_K = "Points stand at the mean number of demonstrations that were really
 
 def _points(row: Row) -> str:
     return f"{ACCURACY.show_change(row['estimate'])} points ({interval(row, ACCURACY.show_change)})"
-
-
-def _sign(row: Row, above: str, below: str, unclear: str) -> str:
-    if row["ci_low"] is None or row["ci_low"] <= 0 <= row["ci_high"]:
-        return unclear
-    return above if row["ci_low"] > 0 else below
 
 
 def _findings(subject: Subject) -> list[Finding]:
@@ -46,7 +32,7 @@ def _findings(subject: Subject) -> list[Finding]:
     findings = [
         Finding(
             row["model"],
-            _sign(row, "recognises the tasks", "is below chance with random labels", "shows no clear recognition")
+            by_sign(row, "recognises the tasks", "is below chance with random labels", "shows no clear recognition")
             + f": with random labels and {row['shown']}, accuracy minus chance is {_points(row)}.",
         )
         for row in about(overall.filter(metric="recognition").filter(pl.col("k") == pl.col("k").max()))
@@ -54,7 +40,7 @@ def _findings(subject: Subject) -> list[Finding]:
     findings += [
         Finding(
             row["model"],
-            _sign(
+            by_sign(
                 row, "learns from more demonstrations", "does worse with more demonstrations", "shows no clear learning"
             )
             + f": with {row['alphabet']} as labels, each doubling of k changes accuracy by {_points(row)}.",
@@ -63,7 +49,8 @@ def _findings(subject: Subject) -> list[Finding]:
     ]
     findings += [
         Finding(
-            _sign(row, "Larger models learn more", "Larger models learn less", "Size makes no clear difference") + ":",
+            by_sign(row, "Larger models learn more", "Larger models learn less", "Size makes no clear difference")
+            + ":",
             f"with {row['alphabet']} as labels and a nominal k of {row['k']}, ten times the parameters change accuracy "
             f"by {_points(row)}.",
         )
@@ -82,7 +69,7 @@ def _curves(rows: pl.DataFrame, panel: pl.Expr, x: str, title: str) -> object:
             charts.trend_chart(
                 own, ACCURACY, axis, "labels", guide=own["chance"][0], title=name, legend=legend, small=True
             )
-            for (name,), own in list(rows.partition_by("panel", as_dict=True).items())[-MOST_PANELS:]
+            for (name,), own in list(rows.partition_by("panel", as_dict=True).items())[-charts.MOST_PANELS :]
         ],
         same_y=True,
     )

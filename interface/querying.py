@@ -1,4 +1,4 @@
-"""The verbs that need only the store."""
+"""The verbs that ask a store in SQL."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -111,22 +111,3 @@ def tidy(path: str | PathLike[str]) -> None:
         except LogitbookError as error:
             log.warning("%s %d files wait in %s.", error, len(store.spool.files()), store.spool.folder)
         log.info("%s: %.1f MB", store.path, store.path.stat().st_size / 1e6)
-
-
-def report(
-    *, store: str | PathLike[str] = DEFAULT_STORE, out: str | PathLike[str] = "report", figures: Sequence[str] = ()
-) -> Path:
-    """Write the report from the store alone, and return the path of its first page.
-
-    `figures` lists formats (svg, pdf, png) in which every chart is also saved, under `out/figures`.
-    """
-    from logitbook.reports.site import write_report
-
-    return write_report(Store(store), Path(out), figures.split(",") if isinstance(figures, str) else figures)
-
-
-def figures(run: str, *, store: str | PathLike[str] = DEFAULT_STORE) -> dict[str, Any]:
-    """A run's Altair charts by name. They display in a notebook, and `.save("name.pdf")` writes SVG, PDF or PNG."""
-    from logitbook.reports.site import charts_of
-
-    return charts_of(Store(store), run)
