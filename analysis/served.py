@@ -100,5 +100,5 @@ class Serving:
         for model, n in gaps.fetchall():
             yield (
                 f"{n:,} trials of {model} are left out, since its server did not score a token that they depend on. "
-                "If that is a text's first, give its start token with --start-text."
+                "If that is a text's first, and the server adds no start token, give one with --start-text."
             )

@@ -1,6 +1,5 @@
 """How much better a regression predicts unseen rows than its baseline does."""
 
-
 import numpy as np
 import polars as pl
 from scipy import special

@@ -44,7 +44,8 @@ _REMARKS = {
     "refused": "refused %s requests. They are stored with the finish reason `refused`.",
     "bare": "gave no log-probabilities in %s results, so those are null.",
     "unparsed": "gave %s replies that name no option. They count as wrong.",
-    "unscored": "gave no log-probability for the first token of %s texts. Give its start token with --start-text.",
+    "unscored": "gave no log-probability for the first token of %s texts. "
+    "If its server adds no start token, give one with --start-text.",
 }
 
 

@@ -79,6 +79,8 @@ class Scoring:
         if not found:
             if len(reply.tokens or ()) <= 1:
                 raise no_echo(model, self.terms.need)
+            if not self.text.context and model.endpoint.start_text and _echoed_spans(self.text.continuation, reply):
+                raise InputError(f"{model.name} drops the start token from its echo. Leave out --start-text.")
             raise LogitbookError(f"{self.text.where}: the tokens that {model.name} echoes do not spell the text.")
         # llama-cpp-python, for a model with no start token: the last token has the distribution of the one after it.
         best = [spelling for spelling, _ in tokens[-1].alternatives[:1]]

@@ -32,6 +32,14 @@ SHARED_COLUMNS = {
 }
 
 
+def test_a_server_that_drops_the_start_token_from_its_echo_is_refused(server):
+    echo = {"tokens": ["The", " cat", "\n"], "token_logprobs": [None, -9.2, -1.2]}  # as llama-cpp-python's is
+    reply = {"choices": [{"text": "<|endoftext|>The cat\n", "logprobs": echo}], "usage": {"completion_tokens": 1}}
+    server.faults = [lambda handler: handler.send(200, reply)]
+    with pytest.raises(logitbook.InputError, match="Leave out --start-text"):
+        logitbook.score(["The cat"], "openai:tiny", start_text="<|endoftext|>", **server.options)
+
+
 @pytest.mark.parametrize(
     ("owner", "start", "served", "rule"),
     [
