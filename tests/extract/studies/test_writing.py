@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from importlib.resources import files
 from pathlib import Path
 
 import polars as pl
@@ -253,10 +252,10 @@ def test_the_papers_folder(study, requests, roomy, folder, no_loading):
 
 
 def test_published_data_is_fetched_from_its_origin(roomy, monkeypatch, tmp_path):
-    served = {files._ROC: "A title\tAnn ran. She fell. It hurt.\n"}
+    served = {published._ROC: "A title\tAnn ran. She fell. It hurt.\n"}
     for split in ("test", "valid"):
         served |= {
-            f"{files._PARAPHRASES}/data/quora/{split}_{side}.txt": f"{split} {side}\n" for side in ("src", "trg")
+            f"{published._PARAPHRASES}/data/quora/{split}_{side}.txt": f"{split} {side}\n" for side in ("src", "trg")
         }
     for path, text in served.items():
         (file := Path("origin", path)).parent.mkdir(parents=True, exist_ok=True)
