@@ -1,5 +1,5 @@
 import sys
 
-from logitbook.cli import main
+from logitbook.cli import program
 
-sys.exit(main())
+sys.exit(program())

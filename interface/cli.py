@@ -1,5 +1,6 @@
 """The commands: each is a thin call into the Python interface, imported only when it is the one that runs."""
 
+import gc
 import io
 import logging
 import os
@@ -15,6 +16,17 @@ if TYPE_CHECKING:
     from logitbook.extraction import Extraction
 
 log = logging.getLogger("logitbook")
+
+_OBJECTS_A_COLLECTION = 100_000
+
+
+def program() -> int:
+    """`main`, for a process that ends with it. The collector would spend over a second on the libraries' modules."""
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
