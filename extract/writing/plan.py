@@ -87,7 +87,7 @@ class Plan:
         return design_of(trials, self.study, self.settings, key=key, **facts)  # type: ignore[arg-type]
 
     def _trials(self, style: Style, answer: Callable[[str], str]) -> Iterator[Trial]:
-        settings, repeats, decoding = self.settings, _repeats(self._all), lru_cache(4096)(Decoding)
+        settings, repeats, decoding = self.settings, _repeats(self._all, self._kept), lru_cache(4096)(Decoding)
         for number in self._kept:
             if (task := self._all[number]).ask is None:
                 continue
@@ -105,10 +105,15 @@ def _sample(tasks: list[Task], limit: int | None, seed: int) -> list[int]:
     return [number for number, task in enumerate(tasks) if (task.dataset, task.item) in kept]
 
 
-def _repeats(tasks: list[Task]) -> list[int]:
+def _repeats(tasks: list[Task], kept: list[int]) -> dict[int, int]:
     """Items with the same prompt would get the same draws. So the second of them counts as a repeat, and so on."""
+    asked = {ask.instruction for number in kept if (ask := tasks[number].ask)}
     seen: dict[str, dict[tuple[str, str], int]] = defaultdict(dict)
-    return [(own := seen[repr(task.ask)]).setdefault((task.dataset, task.item), len(own)) for task in tasks]
+    return {
+        number: (own := seen[repr(task.ask)]).setdefault((task.dataset, task.item), len(own))
+        for number, task in enumerate(tasks)
+        if task.ask and task.ask.instruction in asked
+    }
 
 
 def _given(task: Task, writer: str) -> Request:
