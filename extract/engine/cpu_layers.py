@@ -1,9 +1,9 @@
 """Linear layers on oneDNN, with their weights packed once. On some processors they are twice as fast as PyTorch's."""
 
 import math
-import time
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
+from timeit import timeit
 from typing import Self
 
 import psutil
@@ -13,8 +13,9 @@ from torch.nn.functional import gelu, linear, silu
 from transformers.pytorch_utils import Conv1D
 
 _TYPICAL_ROWS = 1024
-_FEW_ROWS = 128
-_WORTHWHILE = 0.9
+# (Rows timed, the share of the stock layer's time to beat, the most rows to pack for then). A narrow lead on 256 rows
+# is a loss on a full batch.
+_TRIALS = [(256, 0.75, math.inf), (16, 0.9, 128)]
 _ROWS_THAT_REPAY = 512
 _ROWS_A_READING = 32  # Fewer take about as long, since the weights have to be read.
 
@@ -99,9 +100,9 @@ def most_rows_that_gain() -> float:
     stock.weight.copy_(torch.arange(stock.weight.numel()).view_as(stock.weight) % 7)
     try:
         packed = PackedLinear(stock).pack()
-        for n_rows, limit in {256: math.inf, 16: _FEW_ROWS}.items():
+        for n_rows, worthwhile, limit in _TRIALS:
             inputs = torch.ones(n_rows, 768)
-            is_faster = _best_time(packed, inputs) < _WORTHWHILE * _best_time(stock, inputs)
+            is_faster = _relative_time(packed, stock, inputs) < worthwhile
             if is_faster and torch.equal(packed(inputs), stock(inputs)):  # The probe is too short to pack.
                 return limit
     except AttributeError, RuntimeError:  # The operators are private, and not in every build.
@@ -109,10 +110,8 @@ def most_rows_that_gain() -> float:
     return 0
 
 
-def _best_time(layer: nn.Module, inputs: Tensor) -> float:
-    times = []
-    for _ in range(8):
-        start = time.perf_counter()
-        layer(inputs)
-        times.append(time.perf_counter() - start)
-    return min(times)
+def _relative_time(layer: nn.Module, other: nn.Module, inputs: Tensor) -> float:
+    """They take turns, so that a busy moment slows both."""
+    turns = [[timeit(partial(one, inputs), number=1) for one in (layer, other)] for _ in range(8)]
+    own, others = map(min, zip(*turns, strict=True))
+    return own / others
