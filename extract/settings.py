@@ -62,7 +62,7 @@ class Settings(Rules):
     alternatives: int = setting(10, "The likeliest tokens kept at each position")
     logits: bool = setting(False, "Keep the whole vocabulary's logits at each position")
     seed: int = setting(0, "Seeds the sample that --limit takes")
-    encoding: str = setting(AUTO, "Encoding of text files, such as cp1250 (auto: UTF-8, UTF-16 or cp1252)")
+    encoding: str = setting(AUTO, "Encoding of text files, such as cp1250 (auto: found from the bytes)")
     sheet: str | None = setting(None, "The sheet of a workbook to read")
     header: str | None = setting(None, "The columns' names, with commas between, for a file that has no header")
     delimiter: str | None = setting(None, "What stands between a line's cells (default: found from the header)")

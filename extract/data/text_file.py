@@ -58,7 +58,7 @@ def require_encoding(name: str) -> None:
 
 
 def _encoding_of(raw: bytes) -> str:
-    """A byte-order mark decides, and then the order given. Statistical guesses misread short Western files."""
+    """A byte-order mark decides, and then valid UTF-8. Only for other files does it ask chardet."""
     from bs4 import UnicodeDammit
 
-    return UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
+    return UnicodeDammit(raw, user_encodings=["utf-8"]).original_encoding or "utf-8"

@@ -25,6 +25,9 @@ def saved(text, encoding):
     [
         *((text, encoding) for text in WESTERN for encoding in ("cp1252", "utf-8")),
         *((text, "utf-8") for text in ("§¶†‡•¿¡«»", "🦦 ∑∫√ ŋʃʒ ▁the Ġcat", '<meta charset="latin1"> é', "Ã©", "a\0")),
+        ("Wydry pływają w rzece, a później śpią na brzegu.", "cp1250"),
+        ("Выдры плавают в реке и спят на берегу.", "cp1251"),  # noqa: RUF001
+        ("Οι βίδρες κολυμπούν στο ποτάμι και κοιμούνται στην όχθη.", "cp1253"),  # noqa: RUF001
         *(("Café 水獺", encoding) for encoding in ("utf-16", "utf-32")),
     ],
 )
