@@ -1,5 +1,6 @@
 """Which spooled rows the store lacks. Folding inserts them; a reader lays them over the stored tables."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -36,7 +37,7 @@ _STORED_TABLES = [*_TABLES, "tokens"]
 
 
 def insert_arrivals(connection: duckdb.DuckDBPyConnection, catalog: str, spooled: dict[str, Dataset]) -> None:
-    for table, replaced in _define_arrivals(connection, catalog, spooled).items():
+    for table, replaced in _define_arrivals(connection, catalog, spooled, _numbered_in_memory).items():
         if replaced:
             connection.execute(f"DELETE FROM {catalog}.raw_{table} WHERE {replaced}")
         connection.execute(f"INSERT INTO {catalog}.raw_{table} BY NAME FROM new_{table}")
@@ -45,7 +46,7 @@ def insert_arrivals(connection: duckdb.DuckDBPyConnection, catalog: str, spooled
 def overlay_arrivals(
     connection: duckdb.DuckDBPyConnection, catalog: str, version: int, spooled: dict[str, Dataset]
 ) -> None:
-    arrivals = _define_arrivals(connection, catalog, spooled)
+    arrivals = _define_arrivals(connection, catalog, spooled, _numbered_as_scanned)
     for table in _STORED_TABLES:
         rows = f"SELECT * {absent_columns(version, f'raw_{table}')} FROM {catalog}.raw_{table}"
         if arrivals.get(table):
@@ -55,8 +56,22 @@ def overlay_arrivals(
         connection.execute(f"CREATE TEMPORARY VIEW raw_{table} AS {rows}")
 
 
+def _numbered_in_memory(connection: duckdb.DuckDBPyConnection, results: Dataset, first: int) -> None:
+    """For a fold, which is of bounded size and whose threads scan in any order."""
+    import numpy as np
+
+    rows = results.to_table()
+    connection.register("numbered_results", rows.append_column("result_id", [np.arange(first, first + len(rows))]))
+
+
+def _numbered_as_scanned(connection: duckdb.DuckDBPyConnection, results: Dataset, first: int) -> None:
+    """For a reader, whose spool may be of any size. Its connection scans in the same order each time."""
+    numbered = f"SELECT *, {first - 1} + row_number() OVER () AS result_id FROM spooled_results"
+    connection.execute(f"CREATE TEMPORARY VIEW numbered_results AS {numbered}")
+
+
 def _define_arrivals(
-    connection: duckdb.DuckDBPyConnection, catalog: str, spooled: dict[str, Dataset]
+    connection: duckdb.DuckDBPyConnection, catalog: str, spooled: dict[str, Dataset], number: Callable[..., None]
 ) -> dict[str, str | None]:
     """Define new_TABLE for each table that gains rows. Returns the condition on the stored rows that they replace."""
     replaced: dict[str, str | None] = {}
@@ -73,10 +88,9 @@ def _define_arrivals(
 
         rows, rivals = f"spooled_{table}", stored
         if table == "results":
-            # The small columns are chosen once; the tokens stay in their files and are found again by row number.
+            # The small columns are chosen once, and their tokens are found again by the results' ids.
             [(last_id,)] = connection.execute(f"SELECT coalesce(max(result_id), 0) FROM {stored}").fetchall()
-            numbered = f"SELECT *, {int(last_id)} + row_number() OVER () AS result_id FROM spooled_results"
-            connection.execute(f"CREATE TEMPORARY VIEW numbered_results AS {numbered}")
+            number(connection, spooled[table], int(last_id) + 1)
             connection.execute(f"""
                 CREATE TEMPORARY TABLE offered_results AS SELECT * EXCLUDE (tokens) FROM numbered_results;
                 CREATE TEMPORARY TABLE rival_ids AS
@@ -100,7 +114,7 @@ def _define_tokens(connection: duckdb.DuckDBPyConnection, rivals: str) -> str | 
     [(are_all_new,)] = connection.execute(
         "SELECT count(*) = (SELECT count(*) FROM new_results) FROM offered_results"
     ).fetchall()
-    # Without the join, which is the rule, tokens stream from their files in order and are never all in memory.
+    # Without the join, which is the rule, tokens stream through and are never all in DuckDB's memory.
     chosen = "" if are_all_new else "SEMI JOIN new_results USING (result_id) ORDER BY result_id"
     connection.execute(f"""
         CREATE TEMPORARY VIEW new_tokens AS

@@ -40,6 +40,7 @@ def connect(path: Path, *, write: bool, patience: float) -> Iterator[Opened]:
         spill = stack.enter_context(tempfile.TemporaryDirectory(prefix="logitbook-"))
         # Without those threads, what a large join has freed stays with the process.
         settings = {**_NO_EXTENSIONS, "allocator_background_threads": "true", "temp_directory": spill}
+        settings["preserve_insertion_order"] = str(not write)  # Keeping it takes a fold twice as long.
         connection = stack.enter_context(closing(duckdb.connect(config={**settings})))
         _attach(connection, path, write, patience)
         connection.execute(_SEAL)
