@@ -1,5 +1,6 @@
 """The commands: each is a thin call into the Python interface, imported only when it is the one that runs."""
 
+import atexit
 import gc
 import io
 import logging
@@ -21,12 +22,19 @@ _OBJECTS_A_COLLECTION = 100_000
 
 
 def program() -> int:
-    """`main`, for a process that ends with it. The collector would spend over a second on the libraries' modules."""
+    """`main`, for a process that ends with it. Collecting and unloading the libraries' modules takes nearly 2 s."""
+
+    @atexit.register  # before the libraries' own handlers, and so after them at the exit
+    def skip_the_unloading() -> None:
+        if status is not None:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+    status = None
     gc.set_threshold(_OBJECTS_A_COLLECTION)
-    try:
-        return main()
-    finally:
-        gc.freeze()
+    status = main()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
