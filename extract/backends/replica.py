@@ -43,7 +43,6 @@ class Replica:
         self._model = model
         self._work = work
         self._n_threads = n_threads
-        self._drafts = TemporaryDirectory(prefix="logitbook-")
         logging.getLogger("logitbook").addHandler(logging.StreamHandler())
 
     @cached_property
@@ -51,7 +50,7 @@ class Replica:
         import torch
 
         torch.set_num_threads(self._n_threads)
-        local = Local(self._model.open(), *self._work, drafts=Path(self._drafts.name))  # type: ignore[misc]
+        local = Local(self._model.open(), *self._work, drafts=Path())  # type: ignore[misc]
         _ = local.snapshot.generator if local.generates else local.snapshot.engine
         return local
 
@@ -62,5 +61,7 @@ class Replica:
         """The results, and the seconds that they took."""
         local, started = self._local, time.perf_counter()
         results: list[pa.Table] = []
-        local.compute(iter([local.encode(texts)]), detail, results.append, tqdm(disable=True))
+        with TemporaryDirectory(prefix="logitbook-") as drafts:  # Ray kills its workers, which would leave it behind.
+            local.drafts = Path(drafts)
+            local.compute(iter([local.encode(texts)]), detail, results.append, tqdm(disable=True))
         return pa.concat_tables(results), time.perf_counter() - started
