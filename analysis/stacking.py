@@ -11,7 +11,7 @@ from logitbook.analysis.observations import Observations
 
 
 def stack(several: Sequence[Observations]) -> Observations:
-    """They are split by the factors that they all have."""
+    """Split by the factors that all the runs have."""
     first = several[0]
     if len(several) == 1:
         return first

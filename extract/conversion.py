@@ -41,7 +41,7 @@ def whole_numbers(name: str, text: str, lowest: float = -math.inf, highest: floa
             raise InputError(f"{name} should be whole numbers{bounds}, such as 2,5 or 2-10, not {text!r}.")
         numbers.update(range(first, last + 1)[: MOST_LEVELS + 1])
         if len(numbers) > MOST_LEVELS:
-            raise InputError(f"The setting {name} may have at most {MOST_LEVELS} levels.")
+            raise InputError(f"{name} may have at most {MOST_LEVELS} levels.")
     return sorted(numbers)
 
 

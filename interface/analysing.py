@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from logitbook.analysis import comparison as tests
+from logitbook.analysis import comparison
 from logitbook.analysis.estimates import Question, analysis_of, observe, observe_scores, results
 from logitbook.analysis.frames import as_frame, find
 from logitbook.analysis.observations import Observations, stack_tables
@@ -68,9 +68,9 @@ def compare(
             if run := run_of_models(connection, sources):
                 sources, levels = (run,), sources
     between = between or ("run" if len(sources) > 1 else "model")
-    comparison = Comparison(between, _names(levels), baseline, adjust, margin, detect, same_ids)
-    observations = _headlines(asked.observe(sources, comparison.question(asked.question())), asked)
-    return (tests.disagreements if disagreements else tests.compare)(observations, comparison)
+    sides = Comparison(between, _names(levels), baseline, adjust, margin, detect, same_ids)
+    observations = _headlines(asked.observe(sources, sides.question(asked.question())), asked)
+    return (comparison.disagreements if disagreements else comparison.compare)(observations, sides)
 
 
 def variance(source: Any, *, of: Names = None, seed: int = 0, **options: Any) -> pl.DataFrame:

@@ -27,8 +27,8 @@ def program() -> int:
     @atexit.register  # before the libraries' own handlers, and so after them at the exit
     def skip_the_unloading() -> None:
         if status is not None:
-            sys.stdout.flush()
-            sys.stderr.flush()
+            for stream in filter(None, [sys.stdout, sys.stderr]):
+                stream.flush()
             os._exit(status)
 
     status = None

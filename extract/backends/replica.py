@@ -50,6 +50,7 @@ class Replica:
         import torch
 
         torch.set_num_threads(self._n_threads)
+        # `compute` gives it a folder for its drafts.
         local = Local(self._model.open(), *self._work, drafts=Path())  # type: ignore[misc]
         _ = local.snapshot.generator if local.generates else local.snapshot.engine
         return local

@@ -39,9 +39,9 @@ class InContextSettings(Settings):
             raise InputError("This study has no `context` or [factors]. Give your own formats as [templates].")
         if not 0 < self.test_percent < 100:
             raise InputError("test_percent should be from 1 to 99.")
-        whole_numbers("k", self.k, 1, MOST_DEMONSTRATIONS)
+        _ = self.ks
         whole_numbers("seeds", self.seeds or FIVE_SEEDS)
 
     @property
     def ks(self) -> list[int]:
-        return whole_numbers("k", self.k)
+        return whole_numbers("k", self.k, 1, MOST_DEMONSTRATIONS)

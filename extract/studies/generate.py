@@ -1,19 +1,26 @@
 """Generate from each row's prompt, and measure the outputs by the metrics that the user picks."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from logitbook.extract.data.table import Row, Table
 from logitbook.extract.rows import Rows
-from logitbook.extract.studies.generate_metrics import REFERENCE, GenerateSettings, describing
+from logitbook.extract.settings import setting
+from logitbook.extract.studies.generate_metrics import REFERENCE, MetricSettings, describing
 from logitbook.extract.trials import Notes
 from logitbook.extract.writing import cells
 from logitbook.extract.writing.files import find_sources
+from logitbook.extract.writing.settings import OwnWording
 from logitbook.extract.writing.tasks import Ask, Lesson, Source, Task, WritingStudy
 from logitbook.store.errors import InputError
 
 _COLUMNS = ("prompt", "text", "messages", *REFERENCE, *cells.OUTPUT_COLUMNS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerateSettings(MetricSettings, OwnWording):
+    prompt: str | None = setting(None, "Column or template for the prompt (default: prompt or text)")
 
 
 def sources(data: Any, settings: GenerateSettings) -> list[Source]:

@@ -14,7 +14,7 @@ from logitbook.extract.trials import Notes
 from logitbook.extract.writing import cells
 from logitbook.extract.writing.files import as_json
 from logitbook.extract.writing.judges import Judging
-from logitbook.extract.writing.settings import NONE, Coherence, Fluency, OwnWording, Parsing
+from logitbook.extract.writing.settings import NONE, Coherence, Fluency, Parsing
 from logitbook.store.errors import InputError, unknown
 from logitbook.store.text.units import COUNTERS
 
@@ -33,8 +33,7 @@ _OPTIONAL = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class GenerateSettings(OwnWording, Fluency, Coherence, Parsing):
-    prompt: str | None = setting(None, "Column or template for the prompt (default: prompt or text)")
+class MetricSettings(Fluency, Coherence, Parsing):
     metrics: str | None = setting(None, f"Among {', '.join(_METRICS)} (default with a reference: exact_match)")
     reference: str | None = setting(None, "The right answer's column (default: reference, target or answer)")
     pattern: str | None = setting(None, "A regular expression. Its first group, or its match, is the answer")
@@ -49,7 +48,7 @@ class GenerateSettings(OwnWording, Fluency, Coherence, Parsing):
 
 
 def describing(
-    rows: Rows, settings: GenerateSettings, notes: Notes, output_parse: str | None = None
+    rows: Rows, settings: MetricSettings, notes: Notes, output_parse: str | None = None
 ) -> Callable[[Cell], dict[str, str]]:
     """Notes the metrics, and gives each cell's factors with the columns that they need under their usual names."""
     table, reference = rows.table, rows.column("reference", *REFERENCE)
@@ -92,7 +91,7 @@ def _checked(row: Row, values: dict[str, str]) -> dict[str, str]:
     return {name: cells.checked_parse(row, name, v) if name.endswith("_parse") else v for name, v in values.items()}
 
 
-def _note(metrics: list[str], columns: dict[str, str], table: Table, settings: GenerateSettings, notes: Notes) -> None:
+def _note(metrics: list[str], columns: dict[str, str], table: Table, settings: MetricSettings, notes: Notes) -> None:
     notes["metrics"] = list(dict.fromkeys([*notes.get("metrics", []), *metrics]))
     notes["pattern"] = settings.pattern
     for metric, name in {"fluency": "fluency", "coherence": "encoder", "ted": "parser"}.items():
