@@ -14,7 +14,8 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from logitbook.store.errors import InputError, require_known
 
 MOST_LEVELS = 200
-_NUMBER_OR_RANGE = re.compile(r"\s*([-+]?\d{1,30})\s*(?:-\s*(\d{1,30})\s*)?")
+_DIGITS = r"\d(?:_?\d){0,29}"  # As Python writes them: 1000 or 1_000.
+_NUMBER_OR_RANGE = re.compile(rf"\s*([-+]?{_DIGITS})\s*(?:-\s*({_DIGITS})\s*)?")
 _EXPECTED = {
     bool: "true or false",
     int: "a whole number",
