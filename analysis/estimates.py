@@ -9,7 +9,7 @@ import polars as pl
 
 from logitbook.analysis.observations import Observations
 from logitbook.analysis.runs import Run
-from logitbook.analysis.sample import Sample
+from logitbook.analysis.sample import TRIAL, Sample
 from logitbook.analysis.studies import ANALYSES
 from logitbook.analysis.study import Analysis
 from logitbook.store.errors import InputError, require_known
@@ -76,16 +76,14 @@ def observe(run: Run, question: Question) -> Observations:
         log.warning("%s: only trials that are %s are used, not all of %s's.", run.name, complete, ", ".join(partial))
     rows = analysis.observe(sample)
     # Only the keys are joined, which spares two copies of all the rows.
-    about = rows.select("model", "trial_id").join(
-        sample.versions(), ["model", "trial_id"], "left", maintain_order="left"
-    )
-    about = about.join(models, "model", "left", maintain_order="left").drop("model", "trial_id")
+    about = rows.select(TRIAL).join(sample.versions(), TRIAL, "left", maintain_order="left")
+    about = about.join(models, "model", "left", maintain_order="left").drop(TRIAL)
     rows = rows.with_columns(*about, run=pl.lit(run.name), unit=UNIT)
     counted = list(analysis.counted)
     for remark in run.serving.remarks():
         log.warning("%s: %s", run.name, remark)
     if (counts := run.serving.counts()) is not None:
-        rows, counted = rows.join(counts, ["model", "trial_id"], how="left"), counted + counts.columns[2:]
+        rows, counted = rows.join(counts, TRIAL, how="left"), counted + counts.columns[2:]
     for name in (name for name in question.cluster or () if name not in analysis.partial_factors):
         if len(unplaced := rows.filter(pl.col(columns[spelled([name])[0]]).is_null())):
             raise InputError(f"Run {run.name}: item {unplaced['item'][0]!r} has no {name!r} to cluster by.")

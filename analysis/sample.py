@@ -25,7 +25,7 @@ class Sample:
         """`levels` has the factors that the question names, with the levels that it keeps or None for all."""
         self.run = run
         self.columns = {factor: f"by{index}" for index, factor in enumerate(factors)}
-        self.keys = ["model", "trial_id", "dataset", "item", *self.columns.values()]
+        self.keys = [*TRIAL, "dataset", "item", *self.columns.values()]
         self._levels = levels
         self._metrics = metrics
         trials = _trials(run)
@@ -96,7 +96,7 @@ class Sample:
 
     def per_trial(self, rows: pl.DataFrame, *columns: pl.Expr, **named: pl.Expr) -> pl.DataFrame:
         trials = rows.lazy().group_by(self.keys).agg(*columns, **named).collect(engine="streaming")
-        trials = trials.sort("model", "trial_id")  # A group of a large run is then copied from one place.
+        trials = trials.sort(TRIAL)  # A group of a large run is then copied from one place.
         if trials.select(pl.col("trial_id").n_unique().over("model") < pl.len().over("model")).to_series().any():
             raise InputError(f"Run {self.run.name}: an analysis needs factors that are constant within a trial.")
         return trials

@@ -102,7 +102,9 @@ def _is_the_papers(table: Table, paper: PaperTask, settings: InContextSettings) 
 
 
 def _label_column(table: Table, paper: PaperTask | None, settings: InContextSettings) -> str:
-    return table.require("label", *[paper.label_column] if paper else [settings.label] if settings.label else _LABELS)
+    if paper:
+        return table.require("label", paper.label_column)
+    return table.require("label", *([settings.label] if settings.label else _LABELS))
 
 
 def _text_columns(table: Table, paper: PaperTask | None, settings: InContextSettings) -> list[str]:

@@ -110,10 +110,8 @@ def _logs(data: Any) -> list[Path]:
 
 
 def _of_a_table(table: Table, settings: _Settings) -> Iterator[Score]:
-    rows, columns = (
-        Rows(table, settings, {}),
-        [table.require("value", name) for name in (settings.value or "").split(",")],
-    )
+    rows = Rows(table, settings, {})
+    columns = [table.require("value", name) for name in (settings.value or "").split(",")]
     for column in columns:
         rows.claim(column)
     model, prompt, text = (

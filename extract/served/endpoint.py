@@ -6,7 +6,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from logitbook.extract.served.dialects import DIALECTS
-from logitbook.store.errors import InputError, unknown
+from logitbook.store.errors import InputError, require_known
 
 PREFIX = "openai:"
 MOST_CALLS_AT_ONCE = 1000
@@ -34,8 +34,8 @@ class Endpoint:
     def __post_init__(self) -> None:
         _check_address(self.base_url)
         for name, known in {"api": ("chat", "completions"), "server": DIALECTS}.items():
-            if getattr(self, name) not in (None, *known):
-                raise InputError(unknown(f"{name} called", str(getattr(self, name)), known))
+            if (value := getattr(self, name)) is not None:
+                require_known(f"{name} called", [value], tuple(known))
         if self.api_key_env not in (None, *os.environ):  # It is not shown, in case it is the key itself.
             raise InputError("--api-key-env takes the name of an environment variable that is set, such as LAB_KEY.")
         if not 1 <= self.concurrency <= MOST_CALLS_AT_ONCE:
