@@ -127,7 +127,7 @@ def write(store, clock, n_tokens, n_models, length):
     with clock.running():
         store.create()
         writer.add_vocabulary("words", pa.table({"token_id": words, "token": VOCABULARY, "starts_word": words >= 0}))
-        writer.add_requests(digest("design"), 0, requests)
+        writer.add_requests(digest("design"), 0, requests.to_batches())
     for number in range(n_models):
         run = run_record(f"model-{number}", len(ids))
         with clock.running():

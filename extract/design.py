@@ -1,30 +1,25 @@
-"""A study applied to data: its requests as compact tables."""
+"""A study applied to data: its requests, and the key that names them."""
 
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import batched
 from typing import Any
 
 import pyarrow as pa
 
-from logitbook.extract.data.limits import MOST_TEXT_CHARACTERS
+from logitbook.extract.compressed import CompressedTable
 from logitbook.extract.data.sources import read_tables
 from logitbook.extract.data.table import Table
+from logitbook.extract.planned import Planned, planned, tabulated
 from logitbook.extract.sampling import sampled_requests
 from logitbook.extract.settings import Settings, read_options
 from logitbook.extract.trials import Notes, Room, Study, Sweep, SweepStudy, Trial
 from logitbook.store.errors import InputError
 from logitbook.store.factors import type_of
-from logitbook.store.keys import digest, input_key
-from logitbook.store.records import REQUESTS
+from logitbook.store.keys import digest
 
-_PLANNED = pa.schema(
-    [*REQUESTS, ("dataset", pa.string()), ("where", pa.string()), ("is_cut", pa.bool_()), ("is_unplanned", pa.bool_())]
-)
-_REQUESTS_A_BATCH = 2048
 _BYTES_A_PART = 32 << 20
 _BYTES_A_REQUEST = 512  # beside its text
 
@@ -35,7 +30,9 @@ class Design:
 
     study: str
     settings: Settings
-    parts: Callable[[Callable[[], Room], float], Iterator[pa.Table]]  # given the model's room, and the share to build
+    parts: Callable[
+        [Callable[[], Room], float], Iterator[CompressedTable]
+    ]  # given the model's room, and the share to build
     n_requests: int
     key: str
     family: str  # the same under every limit
@@ -61,15 +58,14 @@ def _of_tables(study: Study, data: Any, settings: Settings, limit: int | None) -
 
     notes: Notes = {}
     content = hashlib.sha256()
-    batches = []
+
+    def note(batch: Sequence[Planned]) -> None:
+        identity = [[r.trial_id, r.item, r.input.hex(), r.factors, r.words] for r in batch]
+        content.update(json.dumps([identity, [r.word_factors for r in batch]], sort_keys=True).encode())
+
     trials = (trial for table in tables for trial in study.trials(table, settings, notes))
-    for batch in batched(_records(trials), _REQUESTS_A_BATCH):
-        identity = [[r["trial_id"], r["item"], r["input"].hex(), r["factors"], r["words"]] for r in batch]
-        content.update(json.dumps([identity, [r["word_factors"] for r in batch]], sort_keys=True).encode())
-        batches.append(pa.RecordBatch.from_pylist(batch, _PLANNED))
-    if not batches:
+    if not (everything := tabulated(planned(trials), note)):
         raise InputError(f"With these settings, {study.name} has nothing to run on this data.")
-    everything = pa.Table.from_batches(batches)
 
     requests = everything if limit is None else sampled_requests(everything, limit, settings.seed)
     whole = len(requests) == len(everything)
@@ -83,8 +79,8 @@ def _of_tables(study: Study, data: Any, settings: Settings, limit: int | None) -
         limit=None if whole else limit,
         data=provenance(tables),
         notes=notes,
-        factor_types=_factor_types(requests["factors"]),
-        word_factor_types=_factor_types(requests["word_factors"]),
+        factor_types=_factor_types(requests, "factors"),
+        word_factor_types=_factor_types(requests, "word_factors"),
     )
 
 
@@ -92,19 +88,18 @@ def design_of(
     trials: Iterable[Trial], study: str, settings: Settings, *, most_requests_a_trial: int = 1, **facts: Any
 ) -> Design:
     """For numbered trials that are chosen already. The key is that of their content, unless `facts` has one."""
-    batches = batched(_records(trials, most_requests_a_trial), _REQUESTS_A_BATCH)
-    requests = pa.Table.from_batches((pa.RecordBatch.from_pylist(batch, _PLANNED) for batch in batches), _PLANNED)
+    requests = tabulated(planned(trials, most_requests_a_trial))
     facts = {"family": "", "limit": None, "data": [], "notes": {}} | facts
     if "key" not in facts:
         content = requests.select(["request_id", "item", "factors"]).to_pydict()
-        facts["key"] = digest(content, b"".join(requests["input"].to_pylist()).hex())
+        facts["key"] = digest(content, b"".join(requests.column("input").to_pylist()).hex())
     return Design(
         study=study,
         settings=settings,
         parts=lambda room, share: iter([requests]),
         n_requests=len(requests),
-        factor_types=_factor_types(requests["factors"]),
-        generates=requests["decoding"].null_count == 0,
+        factor_types=_factor_types(requests, "factors"),
+        generates=requests.column("decoding").null_count == 0,
         **facts,
     )
 
@@ -114,18 +109,18 @@ def provenance(tables: Iterable[Table]) -> list[dict[str, str | None]]:
 
 
 def _of_sweep(study: str, sweep: Sweep, settings: Settings, limit: int | None) -> Design:
-    def parts(room: Callable[[], Room], share: float) -> Iterator[pa.Table]:
+    def parts(room: Callable[[], Room], share: float) -> Iterator[CompressedTable]:
         """The first is small, so that the model starts soon. A trial is never split."""
-        records: list[dict[str, Any]] = []
+        records: list[Planned] = []
         left = _BYTES_A_PART // 8
         for trial in sweep.trials(room(), share):
-            records += (own := list(_records([trial], sweep.most_requests_a_trial)))
-            left -= sum(_BYTES_A_REQUEST + len(r["messages"] or r["context"]) + len(r["continuation"]) for r in own)
+            records += (own := list(planned([trial], sweep.most_requests_a_trial)))
+            left -= sum(_BYTES_A_REQUEST + len(r.messages or r.context) + len(r.continuation) for r in own)
             if left <= 0:
-                yield pa.Table.from_pylist(records, _PLANNED)
+                yield tabulated(records)
                 records, left = [], _BYTES_A_PART
         if records:
-            yield pa.Table.from_pylist(records, _PLANNED)
+            yield tabulated(records)
 
     family = digest(study, sweep.identity, settings.changed_rules())
     limit = None if sweep.is_whole else limit
@@ -145,41 +140,11 @@ def _of_sweep(study: str, sweep: Sweep, settings: Settings, limit: int | None) -
     )
 
 
-def _factor_types(column: pa.ChunkedArray) -> dict[str, str]:
+def _factor_types(requests: CompressedTable, column: str) -> dict[str, str]:
     values: dict[str, set[str]] = defaultdict(set)
-    for maps in column.chunks:
+    for maps in (batch[column] for batch in requests.batches([column])):
         maps = maps.flatten() if pa.types.is_list(maps.type) else maps
         entries = pa.table({"name": maps.keys, "value": maps.items}).group_by(["name", "value"]).aggregate([])
         for name, value in zip(entries["name"].to_pylist(), entries["value"].to_pylist(), strict=True):
             values[name].add(value)
     return {name: type_of(distinct) for name, distinct in values.items()}
-
-
-def _records(trials: Iterable[Trial], ids_a_trial: int = 0) -> Iterator[dict[str, Any]]:
-    request_id = 0
-    for trial_id, trial in enumerate(trials):
-        if trial.number is not None:
-            trial_id, request_id = trial.number, trial.number * ids_a_trial
-        for request in trial.requests:
-            if len(request.messages or request.context) + len(request.continuation) > MOST_TEXT_CHARACTERS:
-                raise InputError(f"{trial.where}: a text may have at most {MOST_TEXT_CHARACTERS:,} characters.")
-            factors = {name: value for name, value in request.factors.items() if name.lower() != "dataset"}
-            key, decoding = (request.decoding.key, request.decoding.stored) if request.decoding else (None, None)
-            yield {
-                "request_id": request_id,
-                "trial_id": trial_id,
-                "item": trial.item,
-                "input": input_key(request.context, request.continuation, request.messages, key),
-                "context": request.context,
-                "continuation": request.continuation,
-                "messages": request.messages,
-                "decoding": decoding,
-                "factors": {"dataset": trial.dataset, **factors},
-                "words": request.words and [word.text for word in request.words],
-                "word_factors": request.words and [word.factors for word in request.words],
-                "dataset": trial.dataset,
-                "where": trial.where,
-                "is_cut": trial.is_cut,
-                "is_unplanned": trial.is_unplanned,
-            }
-            request_id += 1

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from tqdm.auto import tqdm
 
 from logitbook.extract.backends.choice import backend_for
+from logitbook.extract.compressed import CompressedTable
 from logitbook.extract.design import Design
 from logitbook.extract.models.snapshot import AnyModel
 from logitbook.extract.pending import Pending
@@ -51,12 +52,12 @@ class Outcome:
 @dataclass(frozen=True)
 class Part:
     number: int
-    requests: pa.Table
+    requests: CompressedTable
     pending: Pending
     detail: Detail
 
     def count(self, flag: str) -> int:
-        return _sum(self.requests[flag])
+        return _sum(self.requests.column(flag))
 
 
 class Job:

@@ -6,80 +6,94 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitbook.extract.engine.encoding import Encoder, Text
+from logitbook.extract.compressed import CompressedTable
+from logitbook.extract.engine.encoding import TEXTS_A_CALL, Encoder, Text
 from logitbook.extract.generation.decoding import Decoding
 
 # A block's memory, roughly: ids for a character of context, and readings for a character that is scored.
 _BLOCK_BYTES = 16 << 20
 _BYTES_A_REQUEST = 2048
 _BYTES_A_CONTEXT_CHARACTER = 2
+# The order is unpacked a stretch at a time, and each may have to go through all the requests.
+_BYTES_A_STRETCH = 16 << 20
+_MOST_STRETCHES = 32
 _TEMPLATE_ALLOWANCE = 1024  # tokens that a chat template may add
 
 
 class Pending:
-    def __init__(self, requests: pa.Table, served: pa.Array, shard: tuple[int, int]) -> None:
+    def __init__(self, requests: CompressedTable, served: pa.Array, shard: tuple[int, int]) -> None:
         """A shard is a stretch of that order, whatever is stored already."""
-        texts = requests.select(Text._fields)
-        keys = [(name, "ascending") for name in ("messages", "context", "continuation")]
-        order = pc.sort_indices(texts, keys).to_numpy().astype(np.int64)
-        own = np.array_split(order[np.isin(order, _first_occurrences(texts["input"]))], shard[1])[shard[0] - 1]
+        keys = ["messages", "context", "continuation"]
+        order = pc.sort_indices(requests.select(keys), [(name, "ascending") for name in keys]).to_numpy()
+        inputs = requests.column("input")
+        own = np.array_split(order[_is_first(inputs)[order]], shard[1])[shard[0] - 1]
         self.n_distinct = len(own)
-        self._texts = texts  # Never copied whole: `_order` picks the rows.
-        self._order = own[~pc.is_in(texts["input"], served).to_numpy()[own]]
+        self._requests = requests
+        self._order = own[~pc.is_in(inputs, served).to_numpy()[own]].astype(np.int32)
 
     def __len__(self) -> int:
         return len(self._order)
 
     def blocks(self, reading_width: int = 25) -> Iterator[list[Text]]:
         """The first block is small, so that the model starts while the next is being tokenised."""
-        scored, context = self._bytes("continuation"), np.maximum(self._bytes("context"), self._bytes("messages"))
-        costs = np.cumsum(_BYTES_A_REQUEST + _BYTES_A_CONTEXT_CHARACTER * context + reading_width * scored)
-        start, size = 0, _BLOCK_BYTES // 4
-        while start < len(self):
-            stop = max(start + 1, int(np.searchsorted(costs, (costs[start - 1] if start else 0) + size)))
-            yield self._take(self._order[start:stop])
-            start, size = stop, _BLOCK_BYTES
+        size = _BLOCK_BYTES // 4
+        for texts in self._stretches():
+            scored, context = _bytes(texts["continuation"]), _bytes(texts["context"])
+            context = np.maximum(context, _bytes(texts["messages"]))
+            costs = np.cumsum(_BYTES_A_REQUEST + _BYTES_A_CONTEXT_CHARACTER * context + reading_width * scored)
+            start = 0
+            while start < len(texts):
+                stop = max(start + 1, int(np.searchsorted(costs, (costs[start - 1] if start else 0) + size)))
+                yield _as_texts(texts[start:stop])
+                start, size = stop, _BLOCK_BYTES
 
     def doubtful(self, encoder: Encoder, skip: int) -> Iterator[list[Text]]:
-        """The requests after the first `skip` that might be refused: a token takes at least one byte."""
-        context, messages = self._bytes("context"), self._bytes("messages")
-        most_tokens = context + messages + self._bytes("continuation") + _TEMPLATE_ALLOWANCE * (messages > 0) + 8
+        """The requests after the first `skip` that might be refused. A template may refuse a certain order of roles."""
+        wanted = np.zeros(len(self._requests), bool)
+        wanted[self._order[skip:]] = True
+        tried = {""}
+        for texts in self._requests.filtered(Text._fields, wanted):
+            risky = _is_risky(texts, encoder)
+            roles = pc.replace_substring_regex(texts["messages"], r'"content": "(?:[^"\\]|\\.)*"', "").fill_null("")
+            for untried in set(roles.unique().to_pylist()) - tried:
+                risky[roles.index(untried).as_py()] = True
+                tried.add(untried)
+            doubtful = texts.filter(risky)
+            for start in range(0, len(doubtful), TEXTS_A_CALL):
+                yield _as_texts(doubtful[start : start + TEXTS_A_CALL])
+
+    def _stretches(self) -> Iterator[pa.Table]:
+        pending_bytes = self._requests.nbytes * len(self) // max(len(self._requests), 1)
+        for rows in np.array_split(self._order, min(pending_bytes // _BYTES_A_STRETCH + 1, _MOST_STRETCHES)):
+            if len(rows):
+                yield self._requests.take(Text._fields, rows)
+
+
+def _is_risky(texts: pa.RecordBatch, encoder: Encoder) -> np.ndarray:
+    """A token takes at least one byte."""
+    context, messages = _bytes(texts["context"]), _bytes(texts["messages"])
+    most_tokens = context + messages + _bytes(texts["continuation"]) + _TEMPLATE_ALLOWANCE * (messages > 0) + 8
+    if texts["decoding"].null_count == 0:
+        decodings = texts["decoding"].dictionary_encode()
+        limits = np.array([Decoding.parse(decoding).max_new_tokens for decoding in decodings.dictionary.to_pylist()])
+        risky = most_tokens + limits[decodings.indices] > encoder.window
+    else:
         too_long = (most_tokens > encoder.window) & (context + messages > 0) & (not encoder.rules.truncate)
-        letterless = ~self._own(pc.match_substring_regex(self._texts["continuation"], r"[\pL\pN\pP]"))
-        risky = too_long | letterless
-        if self._texts["decoding"].null_count == 0:
-            decodings = self._texts["decoding"].unique()
-            limits = np.array([Decoding.parse(decoding).max_new_tokens for decoding in decodings.to_pylist()])
-            n_new = limits[self._own(pc.index_in(self._texts["decoding"], decodings))]
-            risky = most_tokens + n_new > encoder.window
-        if encoder.rules.infill != "off":  # Texts may be too long without a context, or in an unknown script.
-            foreign = [~self._own(pc.string_is_ascii(self._texts[part])) for part in ("context", "continuation")]
-            risky |= (most_tokens > encoder.window) | np.logical_or(*foreign)
-        doubtful = np.union1d(np.flatnonzero(risky), self._one_of_each_chat())
-        doubtful = doubtful[doubtful >= skip]
-        for start in range(0, len(doubtful), 256):
-            yield self._take(self._order[doubtful[start : start + 256]])
-
-    def _one_of_each_chat(self) -> np.ndarray:
-        """A template may refuse a certain order of roles."""
-        roles = pc.replace_substring_regex(self._texts["messages"], r'"content": "(?:[^"\\]|\\.)*"', "")
-        return _first_occurrences(roles.fill_null("").take(self._order))
-
-    def _bytes(self, column: str) -> np.ndarray:
-        return self._own(pc.binary_length(self._texts[column]).fill_null(0))
-
-    def _own(self, values: pa.ChunkedArray) -> np.ndarray:
-        return values.to_numpy()[self._order]
-
-    def _take(self, rows: np.ndarray) -> list[Text]:
-        """Batch by batch, since Arrow's own `take` first joins a table's batches into a copy."""
-        batches = self._texts.to_batches()
-        firsts = np.cumsum([0, *map(len, batches)])
-        homes = np.searchsorted(firsts, rows, "right") - 1
-        parts = [batches[home].take(rows[homes == home] - firsts[home]) for home in np.unique(homes)]
-        taken = pa.Table.from_batches(parts).take(np.argsort(np.argsort(homes, kind="stable")))
-        return list(map(Text, *(column.to_pylist() for column in taken.columns)))
+        risky = too_long | ~np.array(pc.match_substring_regex(texts["continuation"], r"[\pL\pN\pP]"))
+    if encoder.rules.infill != "off":  # Texts may be too long without a context, or in an unknown script.
+        is_ascii = pc.and_(pc.string_is_ascii(texts["context"]), pc.string_is_ascii(texts["continuation"]))
+        risky |= (most_tokens > encoder.window) | ~np.array(is_ascii)
+    return risky
 
 
-def _first_occurrences(values: pa.ChunkedArray) -> np.ndarray:
-    return np.unique(pc.index_in(values, values.unique()).to_numpy(), return_index=True)[1]
+def _bytes(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return np.array(pc.binary_length(texts).fill_null(0))
+
+
+def _as_texts(rows: pa.Table | pa.RecordBatch) -> list[Text]:
+    return list(map(Text, *(column.to_pylist() for column in rows.columns)))
+
+
+def _is_first(values: pa.ChunkedArray) -> np.ndarray:
+    """By sorting, which takes a fraction of a hash table's memory. Ties rank in the order of the rows."""
+    return np.array(pc.equal(pc.rank(values, tiebreaker="first"), pc.rank(values, tiebreaker="min")))

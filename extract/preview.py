@@ -4,9 +4,10 @@ import logging
 from collections import Counter
 from dataclasses import dataclass, fields
 
-import pyarrow as pa
+import numpy as np
 
 from logitbook.extract.backends.backend import Backend
+from logitbook.extract.compressed import CompressedTable
 from logitbook.extract.engine.encoding import Text
 from logitbook.extract.job import Job
 
@@ -51,9 +52,9 @@ def preview(job: Job) -> Preview:
     return Preview(job.run.name, job.run.model, n_requests, **totals)
 
 
-def _show_samples(backend: Backend, requests: pa.Table) -> None:
-    for index in sorted({(len(requests) - 1) * step // (_SAMPLES - 1) for step in range(_SAMPLES)}):
-        text = Text(**requests.select(Text._fields).slice(index, 1).to_pylist()[0])
+def _show_samples(backend: Backend, requests: CompressedTable) -> None:
+    rows = np.unique(np.linspace(0, len(requests) - 1, _SAMPLES, dtype=int))
+    for text in (Text(**row) for row in requests.take(Text._fields, rows).to_pylist()):
         log.info("item %s: %r + %r", text.item, _shorten(backend.prompt(text)), _shorten(text.continuation))
 
 

@@ -9,6 +9,7 @@ from typing import Self
 import pyarrow as pa
 
 from logitbook.extract.backends.backend import Backend
+from logitbook.extract.compressed import CompressedTable
 from logitbook.extract.design import Design
 from logitbook.extract.models.label import Label
 from logitbook.extract.models.snapshot import AnyModel
@@ -55,7 +56,7 @@ class Recorder:
             with self._store.read(copy_if_busy=True, views=()) as connection:
                 self.held = holdings(connection, self.run, self._detail)
 
-    def pending(self, requests: pa.Table) -> tuple[Pending, Detail]:
+    def pending(self, requests: CompressedTable) -> tuple[Pending, Detail]:
         """What the store lacks, and the detail to compute it at."""
         keys, detail = pa.array([], pa.binary()), self._detail
         if self._store.path.exists():
@@ -71,10 +72,10 @@ class Recorder:
             writer.add(backend.record())
             self.held = replace(self.held, has_scorer=True)
 
-    def add_part(self, number: int, requests: pa.Table, n_unplanned: int, writer: Writer) -> None:
+    def add_part(self, number: int, requests: CompressedTable, n_unplanned: int, writer: Writer) -> None:
         """The run's size grows by the requests that its design could not foresee."""
         if number not in self.held.parts:
-            writer.add_requests(self.run.design, number, requests.select(REQUESTS.names))
+            writer.add_requests(self.run.design, number, requests.batches(REQUESTS.names))
         self.run = replace(self.run, n_requests=self.run.n_requests + n_unplanned, started_at=_now())
         if self.run.n_requests > self.held.n_requests:
             writer.add(self.run)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from logitbook.extract.compressed import CompressedTable
 from logitbook.store.keys import digest
 
 
@@ -23,8 +24,9 @@ def sampled(items: Iterable[tuple[str, str]], limit: int | None, seed: int) -> s
     return {(dataset, item) for dataset, own in by_dataset.items() for item in lowest_hashes(own, limit, seed)}
 
 
-def sampled_requests(requests: pa.Table, limit: int, seed: int) -> pa.Table:
-    labels = pc.binary_join_element_wise(requests["dataset"], requests["item"], "\0")
+def sampled_requests(requests: CompressedTable, limit: int, seed: int) -> CompressedTable:
+    labels = pc.binary_join_element_wise(requests.column("dataset"), requests.column("item"), "\0")
     items = (label.partition("\0")[::2] for label in labels.unique().to_pylist())
     kept = list(map("\0".join, sampled(items, limit, seed)))
-    return requests.filter(pc.is_in(labels, pa.array(kept)))
+    wanted = pc.is_in(labels, pa.array(kept)).to_numpy()
+    return CompressedTable(requests.filtered(requests.schema.names, wanted), requests.schema)

@@ -1,7 +1,6 @@
 """The commands: each is a thin call into the Python interface, imported only when it is the one that runs."""
 
 import atexit
-import gc
 import io
 import logging
 import os
@@ -11,14 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from logitbook.arguments import DECODING_OPTIONS, make_parser
+from logitbook.garbage import collecting_seldom
 from logitbook.output import print_records, print_table
 
 if TYPE_CHECKING:
     from logitbook.extraction import Extraction
 
 log = logging.getLogger("logitbook")
-
-_OBJECTS_A_COLLECTION = 100_000
 
 
 def program() -> int:
@@ -32,8 +30,8 @@ def program() -> int:
             os._exit(status)
 
     status = None
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
-    status = main()
+    with collecting_seldom():
+        status = main()
     return status
 
 

@@ -29,6 +29,7 @@ from logitbook.extract.writing.plan import Plan
 from logitbook.extract.writing.procedure import Procedure
 from logitbook.extract.writing.settings import STEP_SETTINGS
 from logitbook.extract.writing.tasks import Source, WritingStudy
+from logitbook.garbage import collecting_seldom
 from logitbook.models import MODEL_OPTIONS, ModelOptions
 from logitbook.store import DEFAULT_STORE, InputError, Store
 from logitbook.store.holdings import recorded_run
@@ -65,6 +66,7 @@ class Extraction:
         settings = {name: value for name, value in keywords.items() if name not in MODEL_OPTIONS}
         return replace(self, model_options=options, settings=settings)
 
+    @collecting_seldom()
     def perform(self) -> Summary:
         file = find_study(self.study)
         study, data = file.study, file.data if self.data is None else self.data

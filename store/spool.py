@@ -4,8 +4,9 @@ import logging
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -32,20 +33,20 @@ class Spool:
     def files(self) -> list[Path]:
         return sorted(self.folder.glob("*.arrow"))
 
-    def write(self, table: str, rows: pa.Table, name: str | None = None) -> None:
-        """Give a `name` where the content has an address, so that writing it twice leaves one file."""
+    def write(self, table: str, pieces: Iterable[pa.Table | pa.RecordBatch], name: str | None = None) -> int:
+        """Returns the bytes written. Give a `name` where the content has an address, so that it is written once."""
         import pyarrow as pa
 
         # An address may come from someone else's store, and must not name another folder.
         name = quote(name, safe="") if name else f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
         if (path := self.folder / f"{table}-{name}.arrow").exists():  # Windows would not replace it under a reader.
-            return
-        schema = rows.schema.with_metadata({"format": str(len(MIGRATIONS))})
-        with (
-            atomic_write(path, _COMFORT) as file,
-            pa.ipc.new_file(file, schema) as writer,
-        ):
-            writer.write_table(rows)
+            return 0
+        first = next(rest := iter(pieces))
+        schema = first.schema.with_metadata({"format": str(len(MIGRATIONS))})
+        with atomic_write(path, _COMFORT) as file, pa.ipc.new_file(file, schema) as writer:
+            for piece in chain([first], rest):
+                writer.write(piece)
+            return file.tell()
 
     def read(self, files: list[Path]) -> dict[str, pyarrow.dataset.Dataset]:
         """The rows of these files, by table. They are scanned when a query needs them."""

@@ -27,9 +27,8 @@ def transfer(source: duckdb.DuckDBPyConnection, writer: Writer, prefix: str = "r
         writer.add_vocabulary(key, rows("vocabularies", words, "vocabulary = ?", key))
     writer.add(*records(ScorerRecord))
     for design, part in source.execute(f"SELECT DISTINCT design, part FROM {prefix}_requests").fetchall():
-        writer.add_requests(
-            design, part, rows("requests", REQUESTS, "design = ? AND part = ? ORDER BY request_id", design, part)
-        )
+        requests = rows("requests", REQUESTS, "design = ? AND part = ? ORDER BY request_id", design, part)
+        writer.add_requests(design, part, requests.to_batches())
     for results in _results(source, prefix):
         writer.add_results(results)
     writer.add(*records(TrainingRecord))

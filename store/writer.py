@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import groupby
 from types import TracebackType
@@ -31,21 +32,21 @@ class Writer:
         self._unfolded_tokens = 0
         self._folded_at = time.monotonic()
 
-    def add_requests(self, design: str, part: int, requests: pa.Table) -> None:
-        parts = requests.append_column("part", pa.repeat(pa.scalar(part, pa.int32()), len(requests)))
-        self._store.spool.write("requests", _keyed(parts, "design", design), name=f"{design}-{part}")
-        self._fold_if_due(requests.nbytes // _BYTES_A_TOKEN if part else 0)
+    def add_requests(self, design: str, part: int, batches: Iterable[pa.RecordBatch]) -> None:
+        rows = (_keyed(batch, part=pa.scalar(part, pa.int32()), design=design) for batch in batches)
+        n_bytes = self._store.spool.write("requests", rows, name=f"{design}-{part}")
+        self._fold_if_due(n_bytes // _BYTES_A_TOKEN if part else 0)
 
     def add_vocabulary(self, vocabulary: str, tokens: pa.Table) -> None:
-        self._store.spool.write("vocabularies", _keyed(tokens, "vocabulary", vocabulary), name=vocabulary)
+        self._store.spool.write("vocabularies", [_keyed(tokens, vocabulary=vocabulary)], name=vocabulary)
 
     def add(self, *records: Record) -> None:
         """Runs, scorers or the points of a curve."""
         for kind, alike in groupby(records, lambda record: type(record)):
-            self._store.spool.write(kind.table, pa.Table.from_pylist(list(map(vars, alike)), kind.schema()))
+            self._store.spool.write(kind.table, [pa.Table.from_pylist(list(map(vars, alike)), kind.schema())])
 
     def add_results(self, results: pa.Table) -> None:
-        self._store.spool.write("results", results)
+        self._store.spool.write("results", [results])
         self._fold_if_due(int(results["n_tokens"].fill_null(0).to_numpy().sum()))
 
     def _fold_if_due(self, tokens: int) -> None:
@@ -76,5 +77,7 @@ class Writer:
                 raise
 
 
-def _keyed(rows: pa.Table, column: str, key: str) -> pa.Table:
-    return rows.append_column(column, pa.repeat(key, len(rows)))
+def _keyed(rows: pa.Table | pa.RecordBatch, **keys: object) -> pa.Table | pa.RecordBatch:
+    for column, key in keys.items():
+        rows = rows.append_column(column, pa.repeat(key, len(rows)))
+    return rows

@@ -26,10 +26,11 @@ def command(folder, arguments, started):
     for name, value in HURRIED.items():
         patch.setattr(name, value)
 
-    def noting(spool, table, rows, name=None):
-        write(spool, table, rows, name)
+    def noting(spool, table, pieces, name=None):
+        n_bytes = write(spool, table, pieces, name)
         if table == "results" and arguments[0] != "remove":
-            os.write(saved, b"".join(key.hex().encode() + b"\n" for key in rows["input"].to_pylist()))
+            os.write(saved, b"".join(key.hex().encode() + b"\n" for rows in pieces for key in rows["input"].to_pylist()))
+        return n_bytes
 
     os.chdir(folder)
     saved = os.open("saved", os.O_WRONLY | os.O_CREAT)

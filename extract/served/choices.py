@@ -9,6 +9,7 @@ from typing import Self
 
 import pyarrow as pa
 
+from logitbook.extract.compressed import CompressedTable
 from logitbook.extract.design import Design
 from logitbook.extract.messages import stored_messages
 from logitbook.store.errors import InputError
@@ -71,11 +72,12 @@ def in_text(design: Design) -> Design:
     )
 
 
-def _as_questions(requests: pa.Table, study: str) -> pa.Table:
+def _as_questions(part: CompressedTable, study: str) -> CompressedTable:
     """A request gets its question as its messages, and the question's key after its own.
 
     Requests that only calibrate scores are put in no question.
     """
+    requests = part.select(part.schema.names)
     rows = requests.select(["trial_id", "context", "continuation", "messages", "factors", "input", "where"]).to_pylist()
     groups = defaultdict(list)
     for row in rows:
@@ -91,7 +93,7 @@ def _as_questions(requests: pa.Table, study: str) -> pa.Table:
         column = requests.schema.field(name)
         values = pa.array([row[name] for row in rows], column.type)
         requests = requests.set_column(requests.column_names.index(name), column, values)
-    return requests
+    return CompressedTable(requests.to_batches(), part.schema)
 
 
 def _question(group: list[dict], study: str) -> str:

@@ -137,7 +137,7 @@ def test_a_limit_takes_nested_samples_of_whole_items_from_each_data_set():
 
     def sample(limit, **settings):
         [requests] = make_design(STUDIES["score"], rows, STUDIES["score"].settings(**settings), limit).parts(None, 1)
-        return set(requests["request_id"].to_pylist())
+        return set(requests.column("request_id").to_pylist())
 
     assert len(sample(5)) == 20
     assert sum(request < 100 for request in sample(5)) == 10
