@@ -41,6 +41,8 @@ def connect(path: Path, *, write: bool, patience: float) -> Iterator[Opened]:
         # Without those threads, what a large join has freed stays with the process.
         settings = {**_NO_EXTENSIONS, "allocator_background_threads": "true", "temp_directory": spill}
         settings["preserve_insertion_order"] = str(not write)  # Keeping it takes a fold twice as long.
+        # Closing checkpoints in any case. A commit that does so at once need not write the rows to the log first.
+        settings["checkpoint_threshold"] = "100KB"
         connection = stack.enter_context(closing(duckdb.connect(config={**settings})))
         _attach(connection, path, write, patience)
         connection.execute(_SEAL)

@@ -103,8 +103,10 @@ class Detail:
 def results_table(scorer: str, inputs: list[bytes], detail: Detail, **columns: object) -> pa.Table:
     """Each kind of result has only some of the columns."""
     alike = _UNLESS_GIVEN | {"scorer": scorer, "top_k": detail.top_k, "has_logits": detail.logits}
-    rest = {field.name: pa.repeat(pa.scalar(alike.get(field.name), field.type), len(inputs)) for field in RESULTS}
-    return pa.table(rest | {"input": inputs} | columns, RESULTS)
+    columns["input"] = inputs
+    for name in set(RESULTS.names) - set(columns):
+        columns[name] = pa.repeat(pa.scalar(alike.get(name), RESULTS.field(name).type), len(inputs))
+    return pa.table(columns, RESULTS)
 
 
 @dataclass(frozen=True)

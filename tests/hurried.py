@@ -29,7 +29,9 @@ def command(folder, arguments, started):
     def noting(spool, table, pieces, name=None):
         n_bytes = write(spool, table, pieces, name)
         if table == "results" and arguments[0] != "remove":
-            os.write(saved, b"".join(key.hex().encode() + b"\n" for rows in pieces for key in rows["input"].to_pylist()))
+            os.write(
+                saved, b"".join(key.hex().encode() + b"\n" for rows in pieces for key in rows["input"].to_pylist())
+            )
         return n_bytes
 
     os.chdir(folder)

@@ -150,9 +150,9 @@ class Encoder:
         if self.rules.special_tokens:
             return False
         special = self.vocabulary.special
-        found = special.keys() & ids
         if text.messages is None:
-            return bool(found)
+            return not special.keys().isdisjoint(ids)
+        found = special.keys() & ids
         return any(special[index] in text.messages or special[index] in text.continuation for index in found)
 
     def fit(self, encoded: Encoded) -> Encoded:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitbook.extract.engine.passes import Pass
+from logitbook.extract.engine.ranges import ranges
 
 
 @dataclass(frozen=True)
@@ -31,27 +32,35 @@ class Tree:
 
 
 def build_tree(passes: Sequence[Pass]) -> Tree:
-    tokens, depths, read_nodes, read_slots, closed, closed_at = [], [], [], [], [], []
-    counting = np.arange(max(len(one.ids) for one in passes))
-    path = counting.copy()  # the node at each depth of the latest sequence
-    previous, size = np.empty(0, np.int32), 0
-    for one in sorted(passes, key=lambda one: one.ids.tobytes()):
-        ids = one.ids
-        shared = shared_length(previous, ids)
-        closed.append(path[shared : len(previous)].copy())
-        closed_at.append(size)
-        path[shared : len(ids)] = counting[: len(ids) - shared] + size
-        tokens.append(ids[shared:])
-        depths.append(counting[shared : len(ids)])
-        read_nodes.append(path[one.start : one.start + one.n_reads].copy())
-        read_slots.append(counting[: one.n_reads] + one.slot)
-        previous, size = ids, size + len(ids) - shared
+    """In sorted order, each pass adds the tokens that it does not share with the one before."""
+    passes = sorted(passes, key=lambda one: one.ids.tobytes())
+    ids = np.concatenate([one.ids for one in passes])
+    lengths, firsts, n_reads, slots = np.array([(len(one.ids), one.start, one.n_reads, one.slot) for one in passes]).T
+    starts = lengths.cumsum() - lengths
+    shared = _shared_with_previous(ids, starts, lengths)
+    tokens, depths = ids[ranges(starts + shared, lengths - shared)], ranges(shared, lengths - shared)
+    sizes, size = (lengths - shared).cumsum(), len(tokens)  # after each pass, and in the end
+    by_depth = np.sort(depths * size + np.arange(size))
 
-    ends = np.full(size, size)
-    ends[np.concatenate(closed)] = np.repeat(closed_at, [len(nodes) for nodes in closed])
-    nodes = np.concatenate(read_nodes)
-    order = np.argsort(nodes, kind="stable")
-    return Tree(np.concatenate(tokens), np.concatenate(depths), ends, nodes[order], np.concatenate(read_slots)[order])
+    def nodes_on_paths(from_depths: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """At each depth, a pass goes through the latest node that there is by then."""
+        limits = ranges(from_depths, counts) * size + sizes.repeat(counts)
+        return by_depth[by_depth.searchsorted(limits) - 1] % size
+
+    kept = np.append(shared[1:], 0)  # The next pass leaves the rest of the path for good.
+    ends = np.empty(size, np.int64)
+    ends[nodes_on_paths(kept, lengths - kept)] = sizes.repeat(lengths - kept)
+    read_nodes = nodes_on_paths(firsts, n_reads)
+    order = read_nodes.argsort(kind="stable")
+    return Tree(tokens, depths, ends, read_nodes[order], ranges(slots, n_reads)[order])
+
+
+def _shared_with_previous(ids: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    previous = np.append(0, lengths[:-1])
+    overlaps = np.minimum(previous, lengths)
+    compared, edges = ranges(starts, overlaps), overlaps.cumsum() - overlaps
+    differences = np.flatnonzero(np.append(ids[compared] != ids[compared - previous.repeat(overlaps)], True))
+    return np.minimum(differences[differences.searchsorted(edges)] - edges, overlaps)
 
 
 def shared_length(first: np.ndarray, second: np.ndarray) -> int:

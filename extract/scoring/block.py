@@ -1,10 +1,13 @@
 """Requests that are planned together, and their readings as they come in."""
 
+from itertools import chain, compress
+
 import numpy as np
 import pyarrow as pa
 
 from logitbook.extract.engine.encoding import Encoded, Encoder
 from logitbook.extract.engine.passes import Pass, passes
+from logitbook.extract.engine.ranges import ranges
 from logitbook.extract.engine.readings import BOUNDARY, LOG_NORMALIZER, Layout
 from logitbook.extract.token_rows import nan_as_null, token_lists
 from logitbook.store.errors import LogitbookError
@@ -23,24 +26,27 @@ class Block:
         sizes = np.array([len(request.spans) + 1 for request in requests])
         self.offsets = np.concatenate([[0], sizes.cumsum()])
         self.owners = np.repeat(np.arange(len(requests)), sizes)
-        self.targets = np.zeros(self.offsets[-1], np.int32)
-        self._spans = np.array([span for request in requests for span in (*request.spans, (0, 0))], np.int32)
-        self.readings = np.full((self.offsets[-1], layout.width), np.nan, np.float32)
-        self.waiting = np.zeros(self.offsets[-1], bool)
-        self.n_passes = np.zeros(len(requests), np.int64)
-        self._passes: list[Pass] = []
-        for index, (request, slot) in enumerate(zip(requests, self.offsets.tolist(), strict=False)):
-            self.targets[slot : slot + len(request.spans)] = request.ids[request.first :]
-            for one in passes(request, slot, encoder):
-                self.waiting[one.slot : one.slot + one.n_reads] = True
-                self.n_passes[index] += 1
-                self._passes.append(one)
+        n_slots = self.offsets[-1]
+        self.readings = np.full((n_slots, layout.width), np.nan, np.float32)
+
+        of_tokens = ranges(self.offsets[:-1], sizes - 1)
+        self.targets, self._spans = np.zeros(n_slots, np.int32), np.zeros((n_slots, 2), np.int32)
+        self.targets[of_tokens] = np.concatenate([request.ids[request.first :] for request in requests])
+        spans = chain.from_iterable(request.spans for request in requests)
+        self._spans[of_tokens] = np.fromiter(chain.from_iterable(spans), np.int32).reshape(-1, 2)
+
+        starts = zip(requests, self.offsets.tolist(), strict=False)
+        self._passes = [one for request, slot in starts for one in passes(request, slot, encoder)]
+        self._first_reads, self._n_reads = np.array([(one.slot, one.n_reads) for one in self._passes]).T
+        self.n_passes = np.bincount(self.owners[self._first_reads], minlength=len(requests))
+        self.waiting = np.zeros(n_slots, bool)
+        self.waiting[ranges(self._first_reads, self._n_reads)] = True
         self._taken = np.zeros(len(requests), bool)
 
     def open_passes(self) -> list[Pass]:
         """All but the passes whose slots were filled from a draft."""
-        n_waiting = np.concatenate([[0], self.waiting.cumsum()]).tolist()
-        return [one for one in self._passes if n_waiting[one.slot + one.n_reads] > n_waiting[one.slot]]
+        n_waiting = np.concatenate([[0], self.waiting.cumsum()])
+        return list(compress(self._passes, n_waiting[self._first_reads + self._n_reads] > n_waiting[self._first_reads]))
 
     def fill(self, slots: np.ndarray, readings: np.ndarray) -> None:
         finite = np.isfinite(readings[:, : BOUNDARY + 1]).all(1)
@@ -65,7 +71,7 @@ class Block:
     def results(self, chosen: np.ndarray, scorer: str, detail: Detail) -> pa.Table:
         firsts, counts = self.offsets[chosen], np.diff(self.offsets)[chosen] - 1
         bounds = np.concatenate([[0], counts.cumsum()])
-        slots = np.arange(bounds[-1]) + np.repeat(firsts - bounds[:-1], counts)
+        slots = ranges(firsts, counts)
         values = self.readings[slots]
         boundaries = (
             self.readings[:, BOUNDARY] if self._predicts_next else np.full(len(self.readings), np.nan, np.float32)
