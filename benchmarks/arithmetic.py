@@ -5,7 +5,7 @@ import time
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from logitbook.extract.engine.cpu_layers import PackedLinear
+from logitbook.extract.engine.cpu_products import LINEAR, one_dnn_fused
 
 
 def best_product(device, dtype):
@@ -16,7 +16,7 @@ def best_product(device, dtype):
         stock = torch.nn.Linear(n_in, n_out, False, device, getattr(torch, dtype)).requires_grad_(False)
         inputs = torch.randn(n_rows, n_in, device=device, dtype=stock.weight.dtype)
         can_pack = (device, dtype) == ("cpu", "float32") and torch.backends.mkldnn.is_available()
-        for layer in [stock, PackedLinear(stock).pack()] if can_pack else [stock]:
+        for layer in [stock, one_dnn_fused(stock.weight, None, LINEAR)] if can_pack else [stock]:
             for _ in range(10):
                 start = time.perf_counter()
                 layer(inputs)[0, 0].item()

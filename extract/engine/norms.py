@@ -1,4 +1,4 @@
-"""transformers spells an RMS norm out in seven operations. On CUDA, PyTorch has it as one."""
+"""transformers spells an RMS norm out in seven operations. PyTorch has it as one call, and on CUDA as one kernel."""
 
 from collections.abc import Iterable
 
@@ -18,7 +18,7 @@ def _fused(norm: nn.Module) -> nn.RMSNorm | None:
     """Only if it gives the same values: some models add one to the weight, or gate the input."""
     weight, epsilon = getattr(norm, "weight", None), getattr(norm, "variance_epsilon", None)
     is_plain = type(norm).__name__.endswith(("RMSNorm", "T5LayerNorm")) and not hasattr(norm, "_hf_hook")
-    if not is_plain or weight is None or epsilon is None or not weight.is_cuda or weight.dim() != 1:
+    if not is_plain or weight is None or epsilon is None or weight.dim() != 1:
         return None
     fused = nn.RMSNorm(len(weight), epsilon, device="meta")
     fused.weight = weight

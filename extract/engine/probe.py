@@ -52,12 +52,14 @@ def fastest_engine(model: Any, vocabulary: Vocabulary, stock_layers: bool) -> En
     def attempt(packed: bool, length: float, description: str) -> np.ndarray:
         network = SplitNetwork(model, vocabulary.kind)
         if packed:
-            (fuse_norms if is_cuda else pack_layers)(network.halves)
+            fuse_norms(network.halves)
+        if packed and not is_cuda:
+            pack_layers(network.halves)
         engines[:] = [Engine(network, vocabulary, expected.shape[1], length, description)]
         return _logits(engines[0], passes)
 
     for packed, length in _ways(shareable, pack=not stock_layers and (is_cuda or can_pack(model))):
-        layers = ", fused norms" if is_cuda else ", oneDNN layers"
+        layers = ", fused norms" if is_cuda else ", packed layers"
         description = ("prefix tree" if length else "padded rows") + layers * packed
         if not (objection := objection_to(partial(attempt, packed, length, description), expected, model.dtype)):
             return engines[0]

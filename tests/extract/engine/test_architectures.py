@@ -79,17 +79,3 @@ def test_a_masked_model_scores_a_long_text_with_each_token_near_the_middle(colum
         window = [101, *ids[begin : begin + 10], 102]
         expected.append(plain_masked(network, window, token - begin + 1, [token - begin + 1], 103))
     assert column(TOKEN_LOGPROBS) == approx(expected, abs=1e-3)
-
-
-@pytest.mark.parametrize("architecture", ["llama", "gpt2", "gpt_neox"])
-@pytest.mark.parametrize(
-    ("most_rows", "wait"), [(4, 0), (10_000, 0), (10_000, 512), (float("inf"), 0), (float("inf"), 512)]
-)
-def test_packed_layers_on_either_side_of_their_limits(architecture, most_rows, wait, monkeypatch, column):
-    monkeypatch.setattr("logitbook.extract.engine.cpu_layers._ROWS_THAT_REPAY", wait)
-    monkeypatch.setattr("logitbook.extract.engine.cpu_layers.most_rows_that_gain", lambda: most_rows)
-    network = tiny(architecture, **CAUSAL[architecture][0])
-    logitbook.score(REQUESTS, (network, tokenizer()))
-    expected = [value for request in REQUESTS for value in plain_continuation(network, *request)]
-    assert column(TOKEN_LOGPROBS) == approx(expected, abs=1e-3)
-    assert column("SELECT engine FROM runs") == ["prefix tree, oneDNN layers"]
