@@ -30,6 +30,7 @@ _PLANNING = """
 import sys, time, logitbook
 from logitbook.extract import design
 from logitbook.extract.job import Job
+from logitbook.extract.recorder import Place
 from logitbook.extract.studies import STUDIES
 from logitbook.store import Store
 
@@ -37,7 +38,8 @@ model = logitbook.Model(sys.argv[2])
 model.snapshot().vocabulary
 start, study = time.perf_counter(), STUDIES["label-sensitivity"]
 settings = study.settings.parse({"k": "4,8,16,32", "verbosity": "minimal,manual,verbose"})
-job = Job(design.make_design(study, sys.argv[1], settings, None), model, Store("absent.duckdb"), "run")
+place = Place(Store("absent.duckdb"), "run")
+job = Job(design.make_design(study, sys.argv[1], settings, None), model.snapshot(), place)
 for count, part in enumerate(job.parts()):
     first = time.perf_counter() - start if count == 0 else first
     if count == int(sys.argv[3]):

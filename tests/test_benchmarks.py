@@ -1,9 +1,13 @@
-"""The benchmark's GPU route runs, at a toy size on whatever device there is. Nothing is timed here."""
+"""Benchmarks run at a toy size, the GPU's route on whatever device there is. Nothing is timed here."""
 
+from argparse import Namespace
+
+import in_context
 import large_store
 import random_llama
 import scoring
-from helpers import needs_shared
+from helpers import GPT2, needs_shared
+from workloads import DEFAULT_DATA
 
 import logitbook
 from logitbook.store import Store
@@ -20,6 +24,12 @@ def test_a_random_llama_beside_lm_eval(monkeypatch, capsys):
     rows = [[cell.strip() for cell in line.split("|")] for line in capsys.readouterr().out.splitlines() if "|" in line]
     assert [row[1] for row in rows[2:]] == ["pairs", "prompts", "geometric mean"]
     assert all(float(row[rows[0].index("largest difference")]) < 0.1 for row in rows[2:4])
+
+
+@needs_shared
+def test_a_sweep_is_planned_in_a_process_of_its_own(capsys):
+    in_context.planning(Namespace(data=DEFAULT_DATA, models=[GPT2], parts=0))
+    assert "requests: the first part after" in capsys.readouterr().out
 
 
 def test_the_large_store_is_a_run_that_can_be_analysed():

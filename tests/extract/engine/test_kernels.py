@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -46,6 +47,36 @@ def test_both_kernels():
     pytest.importorskip("triton")
     ran = subprocess.run([sys.executable, __file__], env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True)
     assert ran.returncode == 0, ran.stderr.decode()
+
+
+@pytest.mark.parametrize(("capability", "shared_bytes"), [(86, 99 << 10), (90, 227 << 10)], ids=["A10", "H100"])
+def test_both_kernels_compile_for_a_card(capability, shared_bytes, monkeypatch, tmp_path):
+    """Down to machine code, which needs no card. The interpreter accepts more than the compiler does."""
+    triton = pytest.importorskip("triton")
+    from triton.backends.compiler import GPUTarget
+
+    from logitbook.extract.engine.readout_kernel import reduce_logits
+    from logitbook.extract.generation.pool_kernel import attend_in_pool
+
+    card = SimpleNamespace(
+        get_current_target=lambda: GPUTarget("cuda", capability, 32),
+        get_current_device=lambda: f"absent {capability}",
+        get_current_stream=lambda device: 0,
+    )
+    kernels, run = [], triton.JITFunction.run
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(triton.runtime.driver, "_active", card)
+    monkeypatch.setattr(
+        triton.JITFunction, "run", lambda *a, **options: kernels.append(run(*a, **options | {"warmup": True}))
+    )
+
+    rows, table = torch.arange(2), torch.zeros(2, 9, dtype=torch.int32)
+    reduce_logits(torch.zeros(2, 128_256).bfloat16(), rows, rows, torch.zeros(128_256), torch.zeros(2, 25), 128)
+    for dtype, size, softcap in [(torch.bfloat16, 128, None), (torch.float32, 256, 50.0)]:
+        query, pool = torch.zeros(2, 32, size, dtype=dtype), torch.zeros(8, 9, size, dtype=dtype)
+        attend_in_pool(query, pool, pool, table, rows, rows, 0.1, softcap)
+    assert [bool(kernel.asm["cubin"]) for kernel in kernels] == [True] * 3
+    assert max(kernel.metadata.shared for kernel in kernels) <= shared_bytes
 
 
 if __name__ == "__main__":
