@@ -17,6 +17,11 @@ from logitbook.store.quoting import identifier, literal
 # File locks belong to a process, so they do not keep its threads apart.
 _ONE_AT_A_TIME = threading.RLock()
 _NO_EXTENSIONS = {"autoload_known_extensions": "false", "autoinstall_known_extensions": "false"}
+_TUNING = {
+    "allocator_background_threads": "true",  # Or what a large join has freed stays with the process.
+    "checkpoint_threshold": "100KB",  # Closing checkpoints anyway. A commit that does so need not write the log first.
+    "write_buffer_row_group_count": "1",  # More take memory and gain nothing.
+}
 # A store's own views, macros and triggers could otherwise read and write other files.
 _SEAL = """
     SET enable_progress_bar = false; SET python_enable_replacements = false;
@@ -38,11 +43,12 @@ def connect(path: Path, *, write: bool, patience: float) -> Iterator[Opened]:
             yield connection, identifier(catalog) + ".main"
             return
         spill = stack.enter_context(tempfile.TemporaryDirectory(prefix="logitbook-"))
-        # Without those threads, what a large join has freed stays with the process.
-        settings = {**_NO_EXTENSIONS, "allocator_background_threads": "true", "temp_directory": spill}
-        settings["preserve_insertion_order"] = str(not write)  # Keeping it takes a fold twice as long.
-        # Closing checkpoints in any case. A commit that does so at once need not write the rows to the log first.
-        settings["checkpoint_threshold"] = "100KB"
+        settings = {
+            **_NO_EXTENSIONS,
+            **_TUNING,
+            "temp_directory": spill,
+            "preserve_insertion_order": str(not write),  # Keeping it takes a fold twice as long.
+        }
         connection = stack.enter_context(closing(duckdb.connect(config={**settings})))
         _attach(connection, path, write, patience)
         connection.execute(_SEAL)

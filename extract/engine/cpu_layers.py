@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import psutil
 import torch
@@ -63,14 +64,15 @@ class PackedLinear(nn.Module):
         return stock(self._matrix, self.bias, self.activation)
 
 
-def can_pack(model: nn.Module) -> bool:
-    """Packing keeps a second copy of the weights, so it needs the room as well as a processor that gains."""
+def can_pack(model: Any) -> bool:
+    """In float32, packing copies the weights, so it needs the room as well as a processor that gains."""
     parameters = list(model.parameters())
+    copied = sum(parameter.nbytes for parameter in parameters if parameter.dtype == torch.float32)
     return (
-        all(parameter.is_cpu and parameter.dtype == torch.float32 for parameter in parameters)
+        all(parameter.is_cpu for parameter in parameters)
         and not any(hasattr(module, "_hf_hook") for module in model.modules())
-        and 2 * sum(parameter.nbytes for parameter in parameters) < psutil.virtual_memory().available
-        and bool(ways_that_gain())
+        and 2 * copied < psutil.virtual_memory().available
+        and bool(ways_that_gain(model.dtype))
     )
 
 
@@ -78,7 +80,7 @@ def pack_layers(roots: Iterable[nn.Module]) -> None:
     for parent in [module for root in roots for module in root.modules()]:
         for name, child in parent.named_children():
             if type(child) in (nn.Linear, Conv1D):
-                setattr(parent, name, PackedLinear(child, ways_that_gain()))
+                setattr(parent, name, PackedLinear(child, ways_that_gain(child.weight.dtype)))
         for layer_name, activation_name in _FUSABLE:
             layer, activation = getattr(parent, layer_name, None), type(getattr(parent, activation_name, None)).__name__
             if isinstance(layer, PackedLinear) and activation in _ACTIVATIONS:

@@ -1,6 +1,6 @@
-"""Ways to apply a linear layer in float32 on a CPU, and which of them gain on this processor.
+"""Ways to apply a linear layer on a CPU, and which of them gain on this processor.
 
-All but the stock one use private operators of PyTorch, on a packed copy of the weights.
+oneDNN's and FBGEMM's are private operators of PyTorch, and work on a packed copy of the weights.
 """
 
 import math
@@ -22,6 +22,8 @@ LINEAR: Activation = ("none", "")
 _TYPICAL_ROWS = 1024
 _GELU_SLOPE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
 _HALF_EXPONENT = 15  # float16 holds every magnitude below 2 to this power.
+_VALUES_WIDENED = 1 << 20  # at a time, so that they stay in the cache
+_ROWS_NOT_WIDENED = 4
 
 
 def stock(matrix: Tensor, bias: Tensor | None, activation: Activation) -> Product:
@@ -54,17 +56,34 @@ def half_width(matrix: Tensor, bias: Tensor | None, activation: Activation) -> P
     return lambda inputs: _activated(product(inputs, packed).mul_(shrink), activation)
 
 
+def widened(matrix: Tensor, bias: Tensor | None, activation: Activation) -> Product:
+    """For 16-bit layers on a processor that cannot multiply them. Like one that can, it rounds only the output."""
+    height, plain = max(_VALUES_WIDENED // matrix.shape[1], 1), stock(matrix, bias, activation)
+    parts = matrix.split(height)
+    biases = [None] * len(parts) if bias is None else bias.float().split(height)
+
+    def product(inputs: Tensor) -> Tensor:
+        are_few = inputs.numel() <= _ROWS_NOT_WIDENED * matrix.shape[1] and matrix.is_contiguous()
+        if are_few or inputs.dtype != matrix.dtype:  # The probe has to see a mismatch that few rows would meet.
+            return plain(inputs)
+        wide = inputs.float()
+        outputs = (linear(wide, part.float(), own) for part, own in zip(parts, biases, strict=True))
+        return torch.cat([_activated(output, activation).to(inputs.dtype) for output in outputs], -1)
+
+    return product
+
+
 def _has_16_bits(matrix: Tensor) -> bool:
     return any(torch.equal(matrix, matrix.to(dtype).float()) for dtype in (torch.bfloat16, torch.float16))
 
 
 def _activated(outputs: Tensor, activation: Activation) -> Tensor:
     match activation:
-        case "gelu", "tanh":  # The same function by a sigmoid, which takes a third of the time of a tanh.
+        case "gelu", "tanh" if outputs.dtype == torch.float32:  # The same by a sigmoid, in half the time of a tanh.
             slopes = torch.addcmul(torch.tensor(_GELU_SLOPE), outputs, outputs, value=_GELU_SLOPE * _GELU_CUBIC)
             return slopes.mul_(outputs).sigmoid_().mul_(outputs)
-        case "gelu", _:
-            return gelu(outputs)
+        case "gelu", variant:
+            return gelu(outputs, approximate=variant)
         case "swish", _:
             return silu(outputs, inplace=True)
     return outputs
@@ -84,16 +103,20 @@ WAYS = [
     Way(one_dnn_fused, math.inf, 512, 256, 0.75),
     Way(one_dnn, 128, 512, 16, 0.9),
 ]
+WAYS_IN_16_BITS = [Way(widened, math.inf, 0, 16, 0.75)]
 
 
 @cache
-def ways_that_gain() -> list[Way]:
-    matrix = torch.arange(1536 * 768, dtype=torch.float32).view(1536, 768) % 7
-    return [way for way in WAYS if _gains(way, matrix)]
+def ways_that_gain(dtype: torch.dtype) -> list[Way]:
+    ways = {torch.float32: WAYS, torch.bfloat16: WAYS_IN_16_BITS, torch.float16: WAYS_IN_16_BITS}.get(dtype, [])
+    matrix = (torch.arange(1536 * 768).view(1536, 768) % 7).to(dtype)
+    return [way for way in ways if _gains(way, matrix)]
 
 
 def _gains(way: Way, matrix: Tensor) -> bool:
-    inputs = torch.full((way.rows_timed, matrix.shape[1]), 1 + 2**-12)  # The sums are exact in float32, and no less.
+    inputs = matrix.new_full(
+        (way.rows_timed, matrix.shape[1]), 1 + 2**-12
+    )  # The sums are exact in float32, and no less.
     plain = stock(matrix, None, LINEAR)
     try:
         product = way.pack(matrix, None, LINEAR)

@@ -1,12 +1,14 @@
 """transformers spells an RMS norm out in seven operations. PyTorch has it as one call, and on CUDA as one kernel."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import torch
 from torch import nn
 
 
-def fuse_norms(roots: Iterable[nn.Module]) -> None:
+def fuse_norms(roots: Sequence[nn.Module]) -> None:
+    if len({parameter.dtype for root in roots for parameter in root.parameters()}) > 1:
+        return  # T5 in float16 keeps some layers in float32, and relies on its norms to convert.
     for parent in [module for root in roots for module in root.modules()]:
         for name, child in parent.named_children():
             if (fused := _fused(child)) is not None:

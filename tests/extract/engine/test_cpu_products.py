@@ -10,7 +10,7 @@ from pytest import approx
 from torch.nn.functional import gelu, linear, silu
 
 import logitbook
-from logitbook.extract.engine.cpu_products import LINEAR, WAYS, half_width, stock
+from logitbook.extract.engine.cpu_products import LINEAR, WAYS, half_width, stock, widened
 
 pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="the packed products are x86's")
 
@@ -50,6 +50,16 @@ def test_half_width_refuses_a_weight_that_it_would_change(weight):
     assert half_width(matrix, None, LINEAR) is None
 
 
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_widened_product_rounds_once(dtype, activation):
+    matrix, bias, inputs = (normal(*shape).to(dtype) / 8 for shape in [(2500, 900), (2500,), (2, 3, 900)])
+    expected = ACTIVATIONS[activation](linear(inputs.double(), matrix.double(), bias.double()))
+    found = widened(matrix, bias, activation)(inputs)
+    assert found.dtype == dtype
+    torch.testing.assert_close(found.double(), expected, atol=1e-5, rtol=torch.finfo(dtype).eps / 2)
+
+
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "gpt_neox"])
 @pytest.mark.parametrize("way", WAYS, ids=lambda way: way.pack.__name__)
 @pytest.mark.parametrize(("most_rows", "wait", "packs"), [(0, 0, False), (10_000, 0, True), (10_000, 10**9, False)])
@@ -61,7 +71,7 @@ def test_packed_layers_on_either_side_of_their_limits(architecture, way, most_ro
         return products[-1]
 
     chosen = way._replace(pack=pack, most_rows=most_rows, rows_that_repay=wait)
-    monkeypatch.setattr("logitbook.extract.engine.cpu_layers.ways_that_gain", lambda: [chosen])
+    monkeypatch.setattr("logitbook.extract.engine.cpu_layers.ways_that_gain", lambda dtype: [chosen])
     network = tiny(architecture, **CAUSAL[architecture][0])
     for parameter in network.parameters():
         parameter.data = parameter.data.bfloat16().float()
