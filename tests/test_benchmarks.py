@@ -32,6 +32,16 @@ def test_a_sweep_is_planned_in_a_process_of_its_own(capsys):
     assert "requests: the first part after" in capsys.readouterr().out
 
 
+def test_a_fold_on_several_threads_keeps_each_token_with_its_result(monkeypatch):
+    """DuckDB shares out its work by groups of 122,880 rows, which other tests never fill."""
+    monkeypatch.setattr(large_store, "TOKENS_A_DELIVERY", 50_000)
+    monkeypatch.setattr("logitbook.store.writer._TOKENS_A_FOLD", 10**6)
+    large_store.write(Store(), large_store.Clock(), 600_000, 2, 20)
+    sums = "SELECT model, request_id, sum(logprob) AS total, string_agg(token, '' ORDER BY position) AS text"
+    agree = "SELECT count(*) FILTER (abs(total - logprob) < 1e-3 AND text = continuation) FROM scores"
+    assert logitbook.sql(f"{agree} JOIN ({sums} FROM tokens GROUP BY ALL) USING (model, request_id)").item() == 30_000
+
+
 def test_the_large_store_is_a_run_that_can_be_analysed():
     large_store.write(Store(), large_store.Clock(), 40_000, 2, 20)
     assert logitbook.status().select("missing", "tokens").rows() == [(0, 20_000)] * 2
