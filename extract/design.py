@@ -30,9 +30,7 @@ class Design:
 
     study: str
     settings: Settings
-    parts: Callable[
-        [Callable[[], Room], float], Iterator[CompressedTable]
-    ]  # given the model's room, and the share to build
+    parts: Callable[[Callable[[], Room], float], Iterator[CompressedTable]]  # from a model's room and a share to build
     n_requests: int
     key: str
     family: str  # the same under every limit

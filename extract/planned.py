@@ -68,12 +68,13 @@ def planned(trials: Iterable[Trial], ids_a_trial: int = 0) -> Iterator[Planned]:
             request_id += 1
 
 
-def tabulated(requests: Iterable[Planned], note: Callable[[Sequence[Planned]], object] = len) -> CompressedTable:
+def tabulated(requests: Iterable[Planned], note: Callable[[Sequence[Planned]], None] | None = None) -> CompressedTable:
     """`note` sees each batch as it passes."""
 
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in batched(requests, _REQUESTS_A_BATCH):
-            note(batch)
+            if note:
+                note(batch)
             yield pa.record_batch(dict(zip(Planned._fields, zip(*batch, strict=True), strict=True)), _SCHEMA)
 
     return CompressedTable(batches(), _SCHEMA)

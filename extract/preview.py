@@ -34,7 +34,7 @@ def preview(job: Job) -> Preview:
     share = min(_REQUESTS_OF_A_SWEEP / job.run.n_requests, 1) if job.design.is_sweep else 1
     counts: Counter[str] = Counter()
     for part in job.parts(share):
-        if part.number == 0:
+        if part.number == 0 and part.requests:
             _show_samples(job.backend, part.requests)
         counts.update(
             seen=len(part.requests),
@@ -48,7 +48,8 @@ def preview(job: Job) -> Preview:
     n_requests = job.run.n_requests + counts["unplanned"]
     if share < 1:
         log.info("All counts but the requests are estimated from a sample of %s.", f"{counts['seen']:,}")
-    totals = {field.name: round(counts[field.name] * n_requests / counts["seen"]) for field in fields(Preview)[3:]}
+    scale = n_requests / max(counts["seen"], 1)
+    totals = {field.name: round(counts[field.name] * scale) for field in fields(Preview)[3:]}
     return Preview(job.run.name, job.run.model, n_requests, **totals)
 
 

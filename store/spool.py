@@ -41,7 +41,8 @@ class Spool:
         name = quote(name, safe="") if name else f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
         if (path := self.folder / f"{table}-{name}.arrow").exists():  # Windows would not replace it under a reader.
             return 0
-        first = next(rest := iter(pieces))
+        if (first := next(rest := iter(pieces), None)) is None:
+            return 0
         schema = first.schema.with_metadata({"format": str(len(MIGRATIONS))})
         with atomic_write(path, _COMFORT) as file, pa.ipc.new_file(file, schema) as writer:
             for piece in chain([first], rest):

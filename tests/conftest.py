@@ -19,9 +19,8 @@ def _own_folder(tmp_path, monkeypatch):
     """Each test has the default store to itself."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LOGITBOOK_CACHE", str(tmp_path / ".cache"))
-    monkeypatch.setattr(
-        "logitbook.extract.engine.cpu_layers._ROWS_A_READING", 10**6
-    )  # Small jobs test packed layers too.
+    # So that small jobs test packed layers too.
+    monkeypatch.setattr("logitbook.extract.engine.cpu_layers._ROWS_A_READING", 10**6)
     yield
     logging.getLogger("logitbook").handlers = []
 

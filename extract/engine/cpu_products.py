@@ -24,6 +24,7 @@ _GELU_SLOPE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
 _HALF_EXPONENT = 15  # float16 holds every magnitude below 2 to this power.
 _VALUES_WIDENED = 1 << 20  # at a time, so that they stay in the cache
 _ROWS_NOT_WIDENED = 4
+_TOO_FINE_FOR_16_BITS = 1 + 2**-12  # It shows up a product that rounds its inputs.
 
 
 def stock(matrix: Tensor, bias: Tensor | None, activation: Activation) -> Product:
@@ -114,9 +115,7 @@ def ways_that_gain(dtype: torch.dtype) -> list[Way]:
 
 
 def _gains(way: Way, matrix: Tensor) -> bool:
-    inputs = matrix.new_full(
-        (way.rows_timed, matrix.shape[1]), 1 + 2**-12
-    )  # The sums are exact in float32, and no less.
+    inputs = matrix.new_full((way.rows_timed, matrix.shape[1]), _TOO_FINE_FOR_16_BITS)
     plain = stock(matrix, None, LINEAR)
     try:
         product = way.pack(matrix, None, LINEAR)

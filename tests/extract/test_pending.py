@@ -55,6 +55,16 @@ def test_a_request_that_is_too_long_is_found_in_any_batch_before_any_is_stored(n
     assert not (tmp_path / "logitbook.duckdb").exists()
 
 
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_limit_may_leave_a_model_nothing_to_do(network, dry_run):
+    rows = [
+        {"source": f"Is {n} odd?", "reference": f"Is {n} uneven?", "exemplar": "Why not?" * (n == 0)} for n in range(9)
+    ]
+    asked = {"model": (network, tokenizer()), "methods": "exemplar", "shots": 0, "limit": 1, "dry_run": dry_run}
+    found = logitbook.extract("paraphrase", rows, **asked)
+    assert found["to_compute" if dry_run else "model"].to_list() == [0 if dry_run else "copy"]
+
+
 def test_the_callers_garbage_collection_is_left_as_it_was(network):
     before = gc.get_threshold()
     with pytest.raises(logitbook.InputError):

@@ -1,6 +1,7 @@
 """Tiny random models of many designs: each equals its plain pass, on the fastest path that is right for it."""
 
 import pytest
+import torch
 from architectures import CAUSAL, PADDED
 from helpers import BERT, ROBERTA, T5, encode, plain_continuation, plain_masked, plain_target, tiny, tokenizer
 from pytest import approx
@@ -79,3 +80,13 @@ def test_a_masked_model_scores_a_long_text_with_each_token_near_the_middle(colum
         window = [101, *ids[begin : begin + 10], 102]
         expected.append(plain_masked(network, window, token - begin + 1, [token - begin + 1], 103))
     assert column(TOKEN_LOGPROBS) == approx(expected, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("architecture", ["llama", "gpt2", "mamba"])
+def test_in_bfloat16_the_chosen_layers_stay_near_the_plain_pass(architecture, column, caplog):
+    network = tiny(architecture, **CAUSAL[architecture][0]).to(torch.bfloat16)
+    logitbook.score(REQUESTS, (network, tokenizer()))
+    assert "slower path" not in caplog.text
+    expected = [value for request in REQUESTS for value in plain_continuation(network.float(), *request)]
+    assert column(TOKEN_LOGPROBS) == approx(expected, abs=0.1)
