@@ -1,4 +1,4 @@
-"""A table that is too large to hold as it is. Compressed, a request takes less room than its text."""
+"""A table that is too large to hold as it is. Compressed, a request takes about the room of its text, or less."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

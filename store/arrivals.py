@@ -1,6 +1,6 @@
 """Which spooled rows the store lacks. Folding inserts them; a reader lays them over the stored tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from logitbook.store.keys import KEY_BYTES
 from logitbook.store.schema import absent_columns
 
 if TYPE_CHECKING:
+    from pyarrow import RecordBatchReader
     from pyarrow.dataset import Dataset
 
 
@@ -37,6 +38,8 @@ _STORED_TABLES = [*_TABLES, "tokens"]
 
 
 def insert_arrivals(connection: duckdb.DuckDBPyConnection, catalog: str, spooled: dict[str, Dataset]) -> None:
+    if "requests" in spooled:
+        spooled = spooled | {"requests": _streamed(spooled["requests"])}
     for table, replaced in _define_arrivals(connection, catalog, spooled, _numbered_in_memory).items():
         if replaced:
             connection.execute(f"DELETE FROM {catalog}.raw_{table} WHERE {replaced}")
@@ -54,6 +57,20 @@ def overlay_arrivals(
         if table in arrivals:
             rows += f" UNION ALL BY NAME FROM new_{table}"
         connection.execute(f"CREATE TEMPORARY VIEW raw_{table} AS {rows}")
+
+
+def _streamed(rows: Dataset) -> RecordBatchReader:
+    """For one scan only. A data set's own scanner reads ahead without limit, and a run's requests are one file."""
+    import pyarrow as pa
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for file in rows.files:
+            with pa.OSFile(file) as source:
+                reader = pa.ipc.open_file(source)
+                for number in range(reader.num_record_batches):
+                    yield reader.get_batch(number).cast(rows.schema)
+
+    return pa.RecordBatchReader.from_batches(rows.schema, batches())
 
 
 def _numbered_in_memory(connection: duckdb.DuckDBPyConnection, results: Dataset, first: int) -> None:

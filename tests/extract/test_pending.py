@@ -2,6 +2,8 @@
 
 import gc
 import random
+import subprocess
+import sys
 import tracemalloc
 
 import pyarrow as pa
@@ -13,7 +15,10 @@ from logitbook.extract.design import make_design
 from logitbook.extract.engine.probe import PROBE_TEXT
 from logitbook.extract.pending import Pending
 from logitbook.extract.studies import STUDIES
+from logitbook.store import Store
 from logitbook.store.keys import input_key
+from logitbook.store.records import REQUESTS
+from logitbook.store.writer import Writer
 
 WORDS = PROBE_TEXT.split()
 
@@ -35,9 +40,9 @@ def test_shards_give_each_missing_text_once_and_in_order(bytes_a_stretch, monkey
     assert found == [(*row, rows.index(row) + 1) for row in sorted(set(rows) - stored)]
 
 
-def test_a_request_is_held_in_less_room_than_its_text():
+def test_a_request_of_two_sentences_is_held_in_less_room_than_its_text():
     rng = random.Random(0)
-    texts = [" ".join(rng.choices(WORDS, k=14)) for _ in range(20_000)]
+    texts = [" ".join(rng.choices(WORDS, k=28)) for _ in range(20_000)]
     planned(texts[:9])
     tracemalloc.start()
     in_arrow = pa.total_allocated_bytes()
@@ -46,6 +51,18 @@ def test_a_request_is_held_in_less_room_than_its_text():
     tracemalloc.stop()
     assert len(pending) == len(texts)
     assert held < sum(map(len, texts))
+
+
+def test_a_fold_reads_requests_a_few_batches_at_a_time():
+    store, texts = Store(), [f"{number} {PROBE_TEXT}" for number in range(4096)]
+    store.create()
+    Writer(store).add_requests("design", 0, list(planned(texts).batches(REQUESTS.names)) * 100)
+    [file] = store.spool.files()
+    size = file.stat().st_size
+    code = "import pyarrow, logitbook.store as s; s.Store().fold(); print(pyarrow.default_memory_pool().max_memory())"
+    assert int(subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout) < size / 4
+    with store.read(views=()) as connection:
+        assert connection.execute("SELECT count(*) FROM raw_requests").fetchall() == [(409_600,)]
 
 
 def test_a_request_that_is_too_long_is_found_in_any_batch_before_any_is_stored(network, tmp_path):
