@@ -85,7 +85,8 @@ def test_half_precision_logits_are_reduced_in_float32(network, column):
     exact = sum(torch.tensor(logits, dtype=torch.float64).log_softmax(0)[index].item() for logits, index in tokens)
     assert scores["logprob"][0] == approx(exact, abs=1e-4)  # bfloat16 itself moves in steps of 0.5 here.
     assert scores["logprob"][0] == approx(sums(network, ["The kettle sang at dawn."])[0], abs=0.5)
-    assert logitbook.sql("SELECT dtype, engine FROM runs").rows() == [("bfloat16", "prefix tree")]
+    [(dtype, engine)] = logitbook.sql("SELECT dtype, engine FROM runs").rows()
+    assert (dtype, engine.partition(",")[0]) == ("bfloat16", "prefix tree")  # The layers depend on the processor.
 
 
 def test_a_callers_autocast_does_not_reach_the_scores(network):

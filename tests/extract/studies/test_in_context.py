@@ -11,7 +11,7 @@ from pytest import approx
 from sklearn.metrics import f1_score
 
 import logitbook
-from logitbook.extract import design
+from logitbook.extract import design, planned
 from logitbook.extract.icl import files
 from logitbook.extract.icl.formats import MINIMAL
 from logitbook.extract.icl.paper_tasks import PAPER_TASKS
@@ -131,8 +131,8 @@ def test_a_sweep_that_is_interrupted_goes_on(model, monkeypatch):
     whole = run("label-sensitivity", model, name="run")
     Path("logitbook.duckdb").unlink()
     with monkeypatch.context() as patch:
-        keys, real = iter(range(250)), design.input_key
-        patch.setattr(design, "input_key", lambda *texts: real(*texts) if next(keys, None) is not None else 1 / 0)
+        keys, real = iter(range(250)), planned.input_key
+        patch.setattr(planned, "input_key", lambda *texts: real(*texts) if next(keys, None) is not None else 1 / 0)
         with pytest.raises(ZeroDivisionError):
             run("label-sensitivity", model, name="run")
     assert 0 < logitbook.analyze("run")["coverage"][0] < 1
