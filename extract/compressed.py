@@ -36,17 +36,17 @@ class CompressedTable:
     def column(self, name: str) -> pa.ChunkedArray:
         return self.select([name])[name]
 
-    def filtered(self, columns: Sequence[str], wanted: np.ndarray) -> Iterator[pa.RecordBatch]:
-        """`wanted` has a truth value for each row."""
+    def filtered(self, columns: Sequence[str], rows: np.ndarray) -> Iterator[pa.RecordBatch]:
+        """These rows, in the table's order."""
+        wanted = np.zeros(len(self), bool)
+        wanted[rows] = True
         for buffer, own in zip(self._buffers, np.split(wanted, self._edges[1:]), strict=False):
             if own.any():
                 yield self._unpack(buffer, columns).filter(own)
 
     def take(self, columns: Sequence[str], rows: np.ndarray) -> pa.Table:
         """These distinct rows, in this order."""
-        wanted = np.zeros(len(self), bool)
-        wanted[rows] = True
-        return pa.Table.from_batches(self.filtered(columns, wanted)).take(rows.argsort().argsort())
+        return pa.Table.from_batches(self.filtered(columns, rows)).take(rows.argsort().argsort())
 
     def _unpack(self, buffer: bytes, columns: Sequence[str]) -> pa.RecordBatch:
         fields = [self.schema.get_field_index(name) for name in columns]

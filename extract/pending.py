@@ -49,10 +49,8 @@ class Pending:
 
     def doubtful(self, encoder: Encoder, skip: int) -> Iterator[list[Text]]:
         """The requests after the first `skip` that might be refused. A template may refuse a certain order of roles."""
-        wanted = np.zeros(len(self._requests), bool)
-        wanted[self._order[skip:]] = True
         tried = {""}
-        for texts in self._requests.filtered(Text._fields, wanted):
+        for texts in self._requests.filtered(Text._fields, self._order[skip:]):
             risky = _is_risky(texts, encoder)
             roles = pc.replace_substring_regex(texts["messages"], r'"content": "(?:[^"\\]|\\.)*"', "").fill_null("")
             for untried in set(roles.unique().to_pylist()) - tried:
@@ -95,5 +93,8 @@ def _as_texts(rows: pa.Table | pa.RecordBatch) -> list[Text]:
 
 
 def _is_first(values: pa.ChunkedArray) -> np.ndarray:
-    """By sorting, which takes a fraction of a hash table's memory. Ties rank in the order of the rows."""
-    return np.array(pc.equal(pc.rank(values, tiebreaker="first"), pc.rank(values, tiebreaker="min")))
+    """The sort is stable, so the first of equal values leads them."""
+    order = pc.sort_indices(values).to_numpy()
+    ranked, is_first = values.take(order), np.ones(len(values), bool)
+    is_first[order[1:]] = pc.not_equal(ranked[1:], ranked[:-1]).to_numpy()
+    return is_first

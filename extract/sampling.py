@@ -28,5 +28,5 @@ def sampled_requests(requests: CompressedTable, limit: int, seed: int) -> Compre
     labels = pc.binary_join_element_wise(requests.column("dataset"), requests.column("item"), "\0")
     items = (label.partition("\0")[::2] for label in labels.unique().to_pylist())
     kept = list(map("\0".join, sampled(items, limit, seed)))
-    wanted = pc.is_in(labels, pa.array(kept)).to_numpy()
-    return CompressedTable(requests.filtered(requests.schema.names, wanted), requests.schema)
+    rows = pc.indices_nonzero(pc.is_in(labels, pa.array(kept))).to_numpy()
+    return CompressedTable(requests.filtered(requests.schema.names, rows), requests.schema)

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from logitbook.extract.engine.ranges import ranges
 from logitbook.extract.engine.readings import ENTROPY, LOG_NORMALIZER, LOGIT, RANK, Layout
 from logitbook.store.records import TOKEN
 
@@ -20,7 +21,7 @@ def token_lists(
         return pa.LargeListArray.from_arrays(offsets, kept.astype(dtype, copy=False).ravel(), mask=absent)
 
     columns = {
-        "position": np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds)),
+        "position": ranges(np.zeros_like(bounds[1:]), np.diff(bounds)),
         "token_id": ids,
         "char_start": spans[:, 0],
         "char_end": spans[:, 1],

@@ -16,6 +16,7 @@ from torch import Tensor
 from logitbook.extract.engine.attention import KeysAndValues, TreeAttention, attending_by
 from logitbook.extract.engine.network import WholeNetwork
 from logitbook.extract.engine.passes import Pass
+from logitbook.extract.engine.ranges import ranges
 from logitbook.extract.engine.transfer import to_device
 from logitbook.extract.engine.tree import Tree, cut_tiles
 from logitbook.extract.models.kinds import Kind
@@ -118,10 +119,9 @@ class PaddedWalk:
             mask = to_device(present, device) if network.kind is Kind.MASKED else None
             states = network.states(to_device(ids, device), mask=mask)
 
-        width = ids.shape[1]
-        positions = [np.arange(one.n_reads) + row * width + one.start for row, one in enumerate(rows)]
-        slots = [np.arange(one.n_reads) + one.slot for one in rows]
-        step = Step(states.flatten(0, 1), np.concatenate(positions), np.concatenate(slots))
+        firsts, n_reads, slots = np.array([(one.start, one.n_reads, one.slot) for one in rows]).T
+        positions = ranges(np.arange(len(rows)) * ids.shape[1] + firsts, n_reads)
+        step = Step(states.flatten(0, 1), positions, ranges(slots, n_reads))
         return step, replace(self, start=stop) if stop < len(self.passes) else None
 
     def _stop(self, budget: int) -> int:

@@ -33,7 +33,7 @@ class Pool:
         if layer == len(self.layers):
             self.layers.append((self._room_for(key), self._room_for(value)))
         for stored, states in zip(self.layers[layer], (key, value), strict=True):
-            stored.index_copy_(1, slots, states.to(stored.dtype))
+            stored[:, slots] = states.to(stored.dtype)
 
     def read(self, slots: Tensor, dtype: torch.dtype) -> list[KeysAndValues]:
         """Gives [tokens, heads, head size]."""
