@@ -10,6 +10,7 @@ from pytest import approx
 from torch.nn.functional import gelu, linear, silu
 
 import logitbook
+from logitbook.extract.engine.cpu_layers import PackedLinear
 from logitbook.extract.engine.cpu_products import LINEAR, WAYS, half_width, stock, widened
 
 pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="the packed products are x86's")
@@ -60,9 +61,27 @@ def test_a_widened_product_rounds_once(dtype, activation):
     torch.testing.assert_close(found.double(), expected, atol=1e-5, rtol=torch.finfo(dtype).eps / 2)
 
 
+@pytest.mark.parametrize("way", WAYS, ids=lambda way: way.pack.__name__)
+def test_a_layer_changes_its_product_with_the_batch_and_once_it_has_waited(way, monkeypatch):
+    monkeypatch.setattr("logitbook.extract.engine.cpu_layers._ROWS_A_READING", 4)
+    plain, packed_sizes = torch.nn.Linear(50, 70, bias=False).requires_grad_(False), []
+    plain.weight.copy_(normal(70, 50).bfloat16())
+
+    def pack(*weights):
+        product = way.pack(*weights)
+        return lambda inputs: packed_sizes.append(len(inputs)) or product(inputs)
+
+    layer = PackedLinear(plain, [way._replace(pack=pack, most_rows=8, rows_that_repay=12)])
+    for inputs in (normal(size, 50) for size in (1, 20, 6, 3, 9, 8)):
+        torch.testing.assert_close(layer(inputs), plain(inputs))
+    assert packed_sizes == [3, 8]
+
+
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "gpt_neox"])
 @pytest.mark.parametrize("way", WAYS, ids=lambda way: way.pack.__name__)
-@pytest.mark.parametrize(("most_rows", "wait", "packs"), [(0, 0, False), (10_000, 0, True), (10_000, 10**9, False)])
+@pytest.mark.parametrize(
+    ("most_rows", "wait", "packs"), [(0, 0, False), (20, 0, True), (10_000, 0, True), (10_000, 10**9, False)]
+)
 def test_packed_layers_on_either_side_of_their_limits(architecture, way, most_rows, wait, packs, monkeypatch, column):
     products = []
 

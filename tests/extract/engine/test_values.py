@@ -14,6 +14,7 @@ from pytest import approx
 import logitbook
 from logitbook.extract.engine import engine as engine_module
 from logitbook.extract.engine.attention import TreeAttention
+from logitbook.extract.engine.cpu_products import ways_that_gain
 from logitbook.extract.engine.network import SplitNetwork
 from logitbook.extract.engine.passes import Pass
 from logitbook.store.records import Detail
@@ -85,8 +86,8 @@ def test_half_precision_logits_are_reduced_in_float32(network, column):
     exact = sum(torch.tensor(logits, dtype=torch.float64).log_softmax(0)[index].item() for logits, index in tokens)
     assert scores["logprob"][0] == approx(exact, abs=1e-4)  # bfloat16 itself moves in steps of 0.5 here.
     assert scores["logprob"][0] == approx(sums(network, ["The kettle sang at dawn."])[0], abs=0.5)
-    [(dtype, engine)] = logitbook.sql("SELECT dtype, engine FROM runs").rows()
-    assert (dtype, engine.partition(",")[0]) == ("bfloat16", "prefix tree")  # The layers depend on the processor.
+    engine = "prefix tree, packed layers" if ways_that_gain(torch.bfloat16) else "prefix tree"
+    assert logitbook.sql("SELECT dtype, engine FROM runs").rows() == [("bfloat16", engine)]
 
 
 def test_a_callers_autocast_does_not_reach_the_scores(network):
