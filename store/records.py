@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import ClassVar
+from typing import ClassVar, get_type_hints
 
 import pyarrow as pa
 
@@ -117,7 +117,8 @@ class Record:
 
     @classmethod
     def schema(cls) -> pa.Schema:
-        return pa.schema({column.name: _ARROW_TYPES[column.type] for column in fields(cls)})
+        types = get_type_hints(cls)
+        return pa.schema({column.name: _ARROW_TYPES[types[column.name]] for column in fields(cls)})
 
 
 @dataclass(frozen=True)

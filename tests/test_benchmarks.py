@@ -1,11 +1,17 @@
 """Benchmarks run at a toy size, the GPU's route on whatever device there is. Nothing is timed here."""
 
+import json
+import shutil
+import subprocess
+import sys
 from argparse import Namespace
+from pathlib import Path
 
 import in_context
 import large_store
 import random_llama
 import scoring
+from backport import backport
 from helpers import GPT2, needs_shared
 from workloads import DEFAULT_DATA
 
@@ -30,6 +36,18 @@ def test_a_random_llama_beside_lm_eval(monkeypatch, capsys):
 def test_a_sweep_is_planned_in_a_process_of_its_own(capsys):
     in_context.planning(Namespace(data=DEFAULT_DATA, models=[GPT2], parts=0))
     assert "requests: the first part after" in capsys.readouterr().out
+
+
+def test_the_backported_package_scores_into_a_store(folder):
+    """There, annotations are strings."""
+    copy = shutil.copytree(Path(logitbook.__file__).parent, Path("logitbook"))
+    for file in copy.rglob("*.py"):
+        file.write_text(backport(file.read_text(encoding="utf-8")), encoding="utf-8")
+    Path("texts.txt").write_text("One text.\nAnd another.", encoding="utf-8")
+    command = [sys.executable, "-m", "logitbook", "score", "texts.txt", "--model", folder, "--format", "json"]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert json.loads(ran.stdout)[0]["computed"] == 2
 
 
 def test_a_fold_on_several_threads_keeps_each_token_with_its_result(monkeypatch):
