@@ -50,3 +50,9 @@ class Needs:
                 if depth >= len(before):
                     read.add(node)
         return 2 * (len(nodes) * self.body + n_attended * self.attention + len(read) * self.head)
+
+    def masked_operations(self, texts):
+        """For each token, its whole text goes through the layers, and one position through the output layer."""
+        lengths = [len(ids) for ids in self.tokenizer(texts).input_ids]
+        n_special = self.tokenizer.num_special_tokens_to_add()
+        return 2 * sum((n - n_special) * (n * self.body + n * n * self.attention + self.head) for n in lengths)

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from arithmetic import Needs, best_product
 from minicons.scorer import IncrementalLMScorer, MaskedLMScorer
 from scoring import time_peer, timed
 from tabulate import tabulate
@@ -57,7 +58,10 @@ def compare(name, options):
     peer_seconds, expected, batch_size = time_peer(score, texts, 16)
     seconds, found = timed(ours, model, texts)
     row = {"model": name, "texts": len(texts), "batch": batch_size, "minicons s": peer_seconds, "ours s": seconds}
-    return row | {"ratio": peer_seconds / seconds, "median difference": f"{np.median(abs(found - expected)):.0e}"}
+    row |= {"ratio": peer_seconds / seconds, "median difference": f"{np.median(abs(found - expected)):.0e}"}
+    needs = Needs(name)
+    operations = needs.masked_operations(texts) if is_masked else needs.operations([("", text) for text in texts])
+    return row | {"share of the limit": operations / seconds / best_product(options.device, "float32")}
 
 
 if __name__ == "__main__":
