@@ -1,5 +1,7 @@
 """Tiny models of many designs, each with the fastest path that is right for it."""
 
+from helpers import SIZES
+
 TREE, PADDED = "prefix tree", "padded rows"
 NO_GROUPS = {"without": ["head_dim", "num_key_value_heads"]}
 CAUSAL = {
@@ -14,6 +16,8 @@ CAUSAL = {
     "gemma2": ({"final_logit_softcapping": 2.0, "attn_logit_softcapping": 1.0, "sliding_window": 64}, TREE),
     "mistral": ({"sliding_window": 8}, TREE),  # The long requests take the padded path.
     "gemma3_text": ({"sliding_window": 8}, TREE),
+    "gemma3": ({"text_config": SIZES, "vision_config": SIZES}, TREE),  # The text model is a part of it.
+    "modernbert-decoder": ({"pad_token_id": 0}, TREE),  # Its `decoder` is the output layer.
     "mixtral": ({"num_local_experts": 4}, TREE),
     "gpt_oss": ({"num_local_experts": 4, "sliding_window": 64}, TREE),  # attention sinks
     "bloom": (NO_GROUPS, PADDED),  # ALiBi

@@ -29,7 +29,7 @@ BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
 END_OF_TEXT = 50256
 
-_SIZES = {
+SIZES = {
     "hidden_size": 32,
     "intermediate_size": 64,
     "num_hidden_layers": 2,
@@ -51,7 +51,7 @@ def tokenizer(name=GPT2):
 
 def tiny(architecture="llama", auto="AutoModelForCausalLM", seed=0, without=(), **changes):
     """Its weights are large enough that a wrong mask or position moves the scores far past any tolerance."""
-    sizes = {name: value for name, value in {**_SIZES, **changes}.items() if name not in without}
+    sizes = {name: value for name, value in {**SIZES, **changes}.items() if name not in without}
     torch.manual_seed(seed)
     model = getattr(transformers, auto).from_config(transformers.AutoConfig.for_model(architecture, **sizes))
     with torch.no_grad():

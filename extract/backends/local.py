@@ -53,7 +53,7 @@ class Local:
         yield from map(self.encode, texts)
 
     def reading_width(self, detail: Detail) -> int:
-        return 5 + 2 * detail.top_k + len(self.snapshot.vocabulary.table) // 16 * detail.logits
+        return 5 + 2 * detail.top_k + len(self.snapshot.vocabulary.spellings.table) // 16 * detail.logits
 
     def check(self, pending: Pending, skip: int) -> None:
         if not self.is_fitted:
@@ -61,7 +61,8 @@ class Local:
                 self.encode(doubtful)
 
     def vocabulary(self) -> tuple[str, pa.Table]:
-        return self.snapshot.vocabulary.key, self.snapshot.vocabulary.table
+        spellings = self.snapshot.vocabulary.spellings
+        return spellings.key, spellings.table
 
     def record(self) -> ScorerRecord:
         encoder, vocabulary, engine = self.encoder, self.snapshot.vocabulary, self.snapshot.engine
@@ -69,13 +70,13 @@ class Local:
         return ScorerRecord(
             scorer=self.scorer,
             fingerprint=self.snapshot.fingerprint,
-            vocabulary=vocabulary.key,
+            vocabulary=vocabulary.spellings.key,
             kind=vocabulary.kind.value,
             architecture=vocabulary.config.model_type,
             parameters=engine.n_parameters,
             dtype=self.snapshot.dtype,
             device=str(engine.network.device),
-            engine=engine.description,
+            engine=str(engine.way),
             context_window=encoder.window,
             stride=encoder.stride,
             start_token=vocabulary.spell(encoder.start) if encoder.start else None,

@@ -15,7 +15,8 @@ from logitbook.extract.engine.readout import read_out
 from logitbook.extract.engine.transfer import to_host
 from logitbook.extract.engine.tree import build_tree
 from logitbook.extract.engine.vocabulary import Vocabulary
-from logitbook.extract.engine.walks import PaddedWalk, TreeWalk
+from logitbook.extract.engine.walks import PaddedWalk, TreeWalk, of_equal_lengths
+from logitbook.extract.engine.ways import Way
 from logitbook.store.errors import LogitbookError
 from logitbook.store.records import Detail
 
@@ -44,17 +45,13 @@ class Batch(NamedTuple):
 
 
 class Engine:
-    def __init__(
-        self, network: WholeNetwork, vocabulary: Vocabulary, n_logits: int, shareable: float, description: str
-    ) -> None:
-        """Passes of up to `shareable` tokens go through the prefix tree."""
+    def __init__(self, network: WholeNetwork, vocabulary: Vocabulary, n_logits: int, way: Way) -> None:
         self.network = network
-        self.description = description
+        self.way = way
         self.n_logits = n_logits
         self.n_parameters = sum(parameter.numel() for parameter in network.model.parameters())
         self._mask_token = vocabulary.mask
-        self.shareable = shareable
-        self.boundaries = torch.from_numpy(vocabulary.word_boundaries(n_logits)).to(network.device)
+        self.boundaries = torch.from_numpy(vocabulary.spellings.word_boundaries(n_logits)).to(network.device)
 
         capacity = _CAPACITIES.get(network.device.type, _CAPACITIES["cpu"])
         self.chunk = max(capacity.logits // n_logits, 64)
@@ -67,9 +64,10 @@ class Engine:
         return Layout(min(detail.top_k, self.n_logits), self.n_logits if detail.logits else 0)
 
     def plan(self, passes: Sequence[Pass]) -> list[Walk]:
-        shared = [one for one in passes if len(one.ids) <= self.shareable]
-        padded = [one for one in passes if len(one.ids) > self.shareable]
-        walks: list[Walk] = [PaddedWalk.longest_first(padded, self._mask_token)] if padded else []
+        shared = [one for one in passes if len(one.ids) <= self.way.shareable]
+        padded = [one for one in passes if len(one.ids) > self.way.shareable]
+        groups = [padded] if self.way.pads else of_equal_lengths(padded)
+        walks: list[Walk] = [PaddedWalk.longest_first(group, self._mask_token) for group in groups if group]
         return [*walks, TreeWalk(build_tree(shared))] if shared else walks
 
     def run(self, walks: Sequence[Walk], targets: np.ndarray, layout: Layout) -> Iterator[Batch]:

@@ -1,13 +1,15 @@
 """Layers that compute only the part of a batch that is needed, and copy it to the rest."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from logitbook.extract.engine.transfer import to_device
+
+_AFTER_BERT_ATTENTION = ("attention.output.dense", "intermediate", "output.dense")
 
 
 class Narrowing:
@@ -25,34 +27,48 @@ class Narrowing:
         finally:
             self.selection = None
 
-    def last_feed_forward(self, trunk: nn.Module) -> None:
+    def to_positions(self, read: np.ndarray, size: int, device: torch.device) -> AbstractContextManager[None]:
+        """Of `size` positions, counted through all the rows, only those `read` will be right."""
+        needed = np.union1d(read, [size - 1])  # With the last position, every one has one to copy.
+        return self.to(needed, np.searchsorted(needed, np.arange(size)), device)
+
+    def last_layer(self, trunk: nn.Module) -> None:
         """After the last attention no position affects another, so those that nobody reads can be skipped."""
-        stacks = [child for child in trunk.children() if isinstance(child, nn.ModuleList) and len(child)]
-        block = getattr(stacks[0][-1], "mlp", None) if len(stacks) == 1 else None
+        children = getattr(trunk, "encoder", trunk).children()
+        stacks = [child for child in children if isinstance(child, nn.ModuleList) and len(child)]
+        if len(stacks) != 1:
+            return
+        last = stacks[0][-1]
+        parts = dict(last.named_modules())
         # A mixture of experts may return more than its states.
-        if block is not None and type(block).__name__.endswith("MLP") and not hasattr(block, "router"):
-            stacks[0][-1].mlp = _Narrowed(block, self, dim=1)
+        if type(mlp := parts.get("mlp")).__name__.endswith("MLP") and not hasattr(mlp, "router"):
+            last.mlp = _Narrowed(parts["mlp"], self, n_dims=2)
+        elif all(path in parts for path in _AFTER_BERT_ATTENTION):
+            for path in _AFTER_BERT_ATTENTION:
+                last.set_submodule(path, _Narrowed(parts[path], self, n_dims=2))
 
     def cross_attention(self, decoder: nn.Module) -> None:
         """Rows with one source have the same keys and values."""
         for path, attention in list(decoder.named_modules()):
             if path.endswith(("EncDecAttention", "encoder_attn")):
                 for name in {"k", "v", "k_proj", "v_proj"} & dict(attention.named_children()).keys():
-                    setattr(attention, name, _Narrowed(getattr(attention, name), self, dim=0))
+                    setattr(attention, name, _Narrowed(getattr(attention, name), self, n_dims=1))
 
 
 class _Narrowed(nn.Module):
-    def __init__(self, layer: nn.Module, narrowing: Narrowing, dim: int) -> None:
+    def __init__(self, layer: nn.Module, narrowing: Narrowing, n_dims: int) -> None:
+        """The entries are counted through the first `n_dims` dimensions: rows, or rows and positions."""
         super().__init__()
         self.layer = layer
         self._narrowing = narrowing
-        self._dim = dim
+        self._n_dims = n_dims
 
     def forward(self, states: Tensor, *others: object) -> Tensor:
         if self._narrowing.selection is None or others:
             return self.layer(states, *others)
-        needed, copies = self._narrowing.selection
-        if len(needed) == len(copies):
+        (needed, copies), shape = self._narrowing.selection, states.shape[: self._n_dims]
+        if len(needed) == len(copies) or shape.numel() != len(copies):  # Some models pad or split their rows.
             return self.layer(states)
-        computed = self.layer(states.index_select(self._dim, needed.to(states.device)))
-        return computed.index_select(self._dim, copies.to(computed.device))
+        chosen = states.flatten(0, self._n_dims - 1).index_select(0, needed.to(states.device))
+        computed = self.layer(chosen[None])[0]
+        return computed.index_select(0, copies.to(computed.device)).unflatten(0, shape)

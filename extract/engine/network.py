@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from logitbook.extract.engine.narrowing import Narrowing
@@ -29,9 +30,12 @@ class WholeNetwork:
         self.device = torch.device(next((place for place in places if place not in ("cpu", "disk")), "cpu"))
         self._no_cache = {} if kind is Kind.MASKED else {"use_cache": False}
         self.narrowing = Narrowing()
+        self._encoder_output: Any = BaseModelOutput  # A mixture of experts has a type with more fields.
 
     def encode(self, ids: Tensor, mask: Tensor | None) -> Tensor:
-        return self.model.get_encoder()(input_ids=ids, attention_mask=mask)[0]
+        output = self.model.get_encoder()(input_ids=ids, attention_mask=mask)
+        self._encoder_output = type(output)
+        return output[0]
 
     def states(self, ids: Tensor, memory: Tensor | None = None, mask: Tensor | None = None, **extra: Tensor) -> Tensor:
         """[rows, positions, width]. `mask` covers the encoder's `memory` if there is one, and otherwise `ids`."""
@@ -45,7 +49,7 @@ class WholeNetwork:
     def _inputs(self, ids: Tensor, memory: Tensor | None) -> dict[str, Any]:
         if memory is None:
             return {"input_ids": ids, **self._no_cache}
-        return {"decoder_input_ids": ids, "encoder_outputs": BaseModelOutput(memory), **self._no_cache}
+        return {"decoder_input_ids": ids, "encoder_outputs": self._encoder_output(memory), **self._no_cache}
 
 
 class SplitNetwork(WholeNetwork):
@@ -56,15 +60,15 @@ class SplitNetwork(WholeNetwork):
 
     def __init__(self, model: Any, kind: Kind) -> None:
         super().__init__(model.get_base_model() if hasattr(model, "peft_type") else model, kind)
-        self.trunk = self.model.base_model if kind is Kind.MASKED else self.model.get_decoder()
-        self._stand_in = _StandIn()
+        self.trunk = self.model.base_model if kind is Kind.MASKED else _decoder_of(self.model)
+        self._stand_in = _StandIn(self.trunk)
         encoders = [self.model.get_encoder()] if kind is Kind.SEQ2SEQ else []
         self._head = private_copy(self.model, {self.trunk: self._stand_in} | {part: part for part in encoders})
         self.halves = [self.trunk, self._head]
-        if kind is Kind.CAUSAL:
-            self.narrowing.last_feed_forward(self.trunk)
-        elif kind is Kind.SEQ2SEQ:
+        if kind is Kind.SEQ2SEQ:
             self.narrowing.cross_attention(self.trunk)
+        else:
+            self.narrowing.last_layer(self.trunk)
 
     def states(self, ids: Tensor, memory: Tensor | None = None, mask: Tensor | None = None, **extra: Tensor) -> Tensor:
         if memory is None:
@@ -82,9 +86,24 @@ class SplitNetwork(WholeNetwork):
         return self._head(**self._inputs(ids, states[None] if self.kind is Kind.SEQ2SEQ else None)).logits[0]
 
 
+def _decoder_of(model: Any) -> Any:
+    """transformers goes by names, and for some models gives the whole or the output layer."""
+    named = model.get_decoder()
+    stacks = (part for part in (named, *model.children()) if isinstance(part, PreTrainedModel) and part is not model)
+    return next(stacks, named)
+
+
 class _StandIn(nn.Module):
     output_type: Any
     states: Tensor
+
+    def __init__(self, trunk: nn.Module) -> None:
+        super().__init__()
+        vars(self)["_trunk"] = trunk  # Not as a submodule, or its layers would be tuned twice.
+
+    def __getattr__(self, name: str) -> Any:
+        """A model that also takes images embeds the tokens itself, with the trunk's layers."""
+        return getattr(self._trunk, name)
 
     def forward(self, *args: object, **kwargs: object) -> Any:
         return self.output_type(last_hidden_state=self.states)

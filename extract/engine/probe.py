@@ -3,9 +3,8 @@
 import inspect
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,10 @@ from logitbook.extract.engine.norms import fuse_norms
 from logitbook.extract.engine.passes import Pass
 from logitbook.extract.engine.transfer import to_device
 from logitbook.extract.engine.vocabulary import Vocabulary
+from logitbook.extract.engine.ways import PLAIN, Tuning, Way, fastest_first
 from logitbook.extract.models.kinds import Kind
 from logitbook.extract.models.process import keep_freed_memory
-from logitbook.store.errors import LogitbookError, first_line
+from logitbook.store.errors import InputError, LogitbookError, first_line
 from logitbook.store.records import Detail
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,8 @@ PROBE_TEXT = (
     "The old ferry left the harbour before dawn, and nobody on the quay saw it go. "
     "By noon a thick fog had settled over the water, so the captain slowed down and rang the bell."
 )
-_PROBE_BUDGET = 32
+_LONGEST_PROBE = 32
+_TWO_CHUNKS, _ONE_BATCH = 32, 512  # budgets at which the tree needs its cache, and the rows need padding
 # A position's error as a share of its logits' spread. Rounding stays far below; a wrong mask or position, far above.
 _TOLERANCES = {torch.float32: 2e-3, torch.float64: 2e-3, torch.float16: 0.05}
 _LOOSEST_TOLERANCE = 0.15
@@ -47,24 +48,29 @@ def fastest_engine(model: Any, vocabulary: Vocabulary, stock_layers: bool) -> En
         raise LogitbookError(f"{vocabulary.model_name} gives values that are not finite. Try --dtype float32.")
 
     engines: list[Engine] = []
-    is_cuda = plain.device.type == "cuda"
 
-    def attempt(packed: bool, length: float, description: str) -> np.ndarray:
-        network = SplitNetwork(model, vocabulary.kind)
-        if packed:
+    def attempt(way: Way) -> np.ndarray:
+        network = SplitNetwork(model, vocabulary.kind) if way.is_split else plain
+        if way.tuning:
             fuse_norms(network.halves)
-        if packed and not is_cuda:
+        if way.tuning is Tuning.PACKED:
             pack_layers(network.halves)
-        engines[:] = [Engine(network, vocabulary, expected.shape[1], length, description)]
+        engines[:] = [Engine(network, vocabulary, expected.shape[1], way)]
         return _logits(engines[0], passes)
 
-    for packed, length in _ways(shareable, pack=not stock_layers and (is_cuda or can_pack(model))):
-        layers = ", fused norms" if is_cuda else ", packed layers"
-        description = ("prefix tree" if length else "padded rows") + layers * packed
-        if not (objection := objection_to(partial(attempt, packed, length, description), expected, model.dtype)):
-            return engines[0]
-        log.warning("%s takes a slower path than %s (%s).", vocabulary.model_name, description, objection)
-    return Engine(plain, vocabulary, expected.shape[1], 0, "padded rows, all logits")
+    ways = list(fastest_first(shareable, None if stock_layers else _tuning(model, plain.device)))
+    objections = []
+    for way in ways:
+        if not (objection := objection_to(partial(attempt, way), expected, model.dtype)):
+            break
+        objections.append(objection)
+    else:
+        engines[:] = [Engine(plain, vocabulary, expected.shape[1], PLAIN)]
+    if vocabulary.kind is Kind.CAUSAL and not engines[0].way.shareable:  # A tree that agrees has shown this.
+        _require_left_to_right(plain, passes[0], expected, vocabulary.model_name)
+    if objections:
+        log.warning("%s takes a slower path than %s (%s).", vocabulary.model_name, ways[0], objections[0])
+    return engines[0]
 
 
 def objection_to(compute: Callable[[], np.ndarray], expected: np.ndarray, dtype: torch.dtype) -> str | None:
@@ -80,9 +86,20 @@ def objection_to(compute: Callable[[], np.ndarray], expected: np.ndarray, dtype:
     return None if is_close else f"its logits differ by {error:.2g} of their spread"
 
 
-def _ways(shareable: float, pack: bool) -> Iterator[tuple[bool, float]]:
-    for length, packed in product(dict.fromkeys([shareable, 0]), dict.fromkeys([pack, False])):
-        yield packed, length
+def _require_left_to_right(plain: WholeNetwork, one: Pass, expected: np.ndarray, name: str) -> None:
+    half = len(one.ids) // 2
+    other_ending = one._replace(ids=np.resize(one.ids[:half], len(one.ids)))
+    with exact_inference(plain.device):
+        opening = _plain_logits(plain, other_ending)[:half]
+    if objection_to(lambda: opening, expected[:half], plain.model.dtype):
+        raise InputError(
+            f"{name} looks at later tokens, so its scores would be no predictions. "
+            "Use a model that reads from left to right, a masked one or an encoder-decoder."
+        )
+
+
+def _tuning(model: Any, device: torch.device) -> Tuning | None:
+    return Tuning.FUSED if device.type == "cuda" else Tuning.PACKED if can_pack(model) else None
 
 
 def shareable_length(model: Any, kind: Kind) -> float:
@@ -112,8 +129,8 @@ def _probe_passes(vocabulary: Vocabulary, longest: float) -> list[Pass]:
     prefix = vocabulary.decoder_prefix if vocabulary.kind is Kind.SEQ2SEQ else vocabulary.prefix
     passes, slot = [], 0
     for number, body in enumerate(bodies):
-        sequence = np.array(prefix + body, np.int32)[: int(min(longest, _PROBE_BUDGET))]
-        source = np.array(ids[: 8 + number % 2], np.int32) if vocabulary.kind is Kind.SEQ2SEQ else None
+        sequence = np.array(prefix + body, np.int32)[: int(min(longest, _LONGEST_PROBE))]
+        source = np.array(ids[: 8 + 6 * (number % 2)], np.int32) if vocabulary.kind is Kind.SEQ2SEQ else None
         passes.append(Pass(sequence, 0, len(sequence), slot, source))
         slot += len(sequence)
     return passes
@@ -127,7 +144,7 @@ def _plain_logits(network: WholeNetwork, one: Pass) -> np.ndarray:
 def _logits(engine: Engine, passes: list[Pass]) -> np.ndarray:
     layout = engine.layout(Detail(top_k=0, logits=True))
     found = np.full((sum(one.n_reads for one in passes), engine.n_logits), np.nan, np.float32)
-    budget, engine.budget = engine.budget, _PROBE_BUDGET  # Small enough that the tree takes two chunks.
+    budget, engine.budget = engine.budget, _TWO_CHUNKS if engine.way.shareable else _ONE_BATCH
     for batch in engine.run(engine.plan(passes), np.zeros(len(found), np.int64), layout):
         found[batch.slots] = batch.readings()[:, layout.logits]
     engine.budget = budget

@@ -68,9 +68,7 @@ def run_chunk(
     tiles = cut_tiles(tree, nodes, n_cached, *_tiling(device, tree.depths[chunk].mean()))
     attention = TreeAttention(tiles, cache, n_cached, keep)
     ids, depths = (to_device(values[None, chunk], device) for values in (tree.tokens, tree.depths))
-    needed = np.union1d(read, [size - 1])  # With the last node, every node has one to copy.
-    copies = np.searchsorted(needed, np.arange(size))
-    with attending_by(attention.attend, network.model.config), network.narrowing.to(needed, copies, device):
+    with attending_by(attention.attend, network.model.config), network.narrowing.to_positions(read, size, device):
         states = network.states(ids, position_ids=depths)[0]
     if not attention.next_cache:
         raise NotImplementedError("the model does not use transformers' attention interface")
@@ -113,14 +111,16 @@ class PaddedWalk:
         for row, one in zip(ids, rows, strict=True):
             row[one.start : one.start + one.n_masked] = self.mask_token or 0
 
-        if network.kind is Kind.SEQ2SEQ:
-            states = _decode(network, ids, [one.source for one in rows if one.source is not None])
-        else:  # A causal model never looks at padding on the right.
-            mask = to_device(present, device) if network.kind is Kind.MASKED else None
-            states = network.states(to_device(ids, device), mask=mask)
-
         firsts, n_reads, slots = np.array([(one.start, one.n_reads, one.slot) for one in rows]).T
         positions = ranges(np.arange(len(rows)) * ids.shape[1] + firsts, n_reads)
+
+        if network.kind is Kind.SEQ2SEQ:
+            states = _decode(network, ids, [one.source for one in rows if one.source is not None])
+        elif network.kind is Kind.MASKED:
+            with network.narrowing.to_positions(positions, ids.size, device):
+                states = network.states(to_device(ids, device), mask=to_device(present, device))
+        else:  # A causal model never looks at padding on the right.
+            states = network.states(to_device(ids, device))
         step = Step(states.flatten(0, 1), positions, ranges(slots, n_reads))
         return step, replace(self, start=stop) if stop < len(self.passes) else None
 
@@ -142,6 +142,13 @@ class PaddedWalk:
             if n_rows > 1 and (overfull or (full and not same_source)):
                 return index
         return len(self.passes)
+
+
+def of_equal_lengths(passes: Sequence[Pass]) -> list[list[Pass]]:
+    groups = defaultdict(list)
+    for one in passes:
+        groups[len(one.ids), 0 if one.source is None else len(one.source)].append(one)
+    return list(groups.values())
 
 
 def _decode(network: WholeNetwork, ids: np.ndarray, sources: list[np.ndarray]) -> Tensor:

@@ -56,10 +56,10 @@ class Generator:
         """Yields what each step finishes. When memory runs out, the unfinished start again in smaller batches."""
         alike: dict[tuple[Decoder, bool], list[Prompt]] = defaultdict(list)
         for prompt in prompts:
-            is_pooled = self.abilities.bytes_a_slot > 0 and _length(prompt) <= self.engine.shareable
+            is_pooled = self.abilities.bytes_a_slot > 0 and _length(prompt) <= self.engine.way.shareable
             alike[prompt.decoding.decoder, is_pooled].append(prompt)
         for (decoder, is_pooled), own in alike.items():
-            left = dict.fromkeys(own if is_pooled else sorted(own, key=_prompt_lengths, reverse=True))
+            left = dict.fromkeys(own if is_pooled else sorted(own, key=lambda one: one.lengths, reverse=True))
             while left:
                 try:
                     for finished in self._decode(list(left), decoder, is_pooled, layout):
@@ -106,9 +106,7 @@ class Generator:
         n_seats = max(min(seats), 1)
         if not is_pooled:
             abilities = self.abilities
-            return PlainLanes(
-                engine.network, n_seats, 8 * engine.budget, cached=abilities.cached, padded=abilities.padded
-            )
+            return PlainLanes(engine, n_seats, 8 * engine.budget, cached=abilities.cached, padded=abilities.padded)
         needs = sorted((slots_needed(prompt, width) for prompt in prompts), reverse=True)
         n_slots = max(min(sum(needs[:n_seats]), room // self.abilities.bytes_a_slot), needs[0])
         return PooledLanes(engine, n_seats, width, n_slots, longest, graphed=self.abilities.graphed)
@@ -125,10 +123,6 @@ class Generator:
 
 def _length(prompt: Prompt) -> int:
     return len(prompt.ids) + prompt.decoding.max_new_tokens
-
-
-def _prompt_lengths(prompt: Prompt) -> tuple[int, int]:
-    return len(prompt.ids), 0 if prompt.source is None else len(prompt.source)
 
 
 def _free_bytes(device: torch.device) -> int:

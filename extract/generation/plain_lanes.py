@@ -10,20 +10,22 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache
 
-from logitbook.extract.engine.network import SplitNetwork, WholeNetwork
+from logitbook.extract.engine.engine import Engine
+from logitbook.extract.engine.network import SplitNetwork
 from logitbook.extract.engine.transfer import to_device
 from logitbook.extract.engine.walks import pad
 from logitbook.extract.generation.hypotheses import Draft, Hypothesis
 
 
 class PlainLanes:
-    """Unless `padded`, only prompts of one length run together. An encoder's input is always padded.
+    """Unless `padded`, only prompts of one length run together. An encoder's input is padded as in scoring.
 
     Unless `cached`, each step runs the whole sequences again, which any model can do.
     """
 
-    def __init__(self, network: WholeNetwork, n_seats: int, budget: int, *, cached: bool, padded: bool = False) -> None:
-        self._network = network
+    def __init__(self, engine: Engine, n_seats: int, budget: int, *, cached: bool, padded: bool = False) -> None:
+        self._network = engine.network
+        self._pads_sources = engine.way.pads
         self._n_seats = n_seats
         self._budget = budget
         self._is_cached = cached
@@ -41,6 +43,8 @@ class PlainLanes:
         most = min(self._n_seats, max(self._budget // len(first.ids if first.source is None else first.source), 1))
         shortest = len(first.ids) / (2 if self._is_padded else 1)
         prompts = [draft.prompt for draft in takewhile(lambda one: len(one.prompt.ids) >= shortest, waiting[:most])]
+        if first.source is not None and not self._pads_sources:
+            prompts = list(takewhile(lambda one: one.lengths == first.lengths, prompts))
         on_the_left = (part[:, ::-1].copy() for part in pad([prompt.ids[::-1] for prompt in prompts]))
         (self._ids, self._present), self._cache = map(self._on_device, on_the_left), None
         if sources := [prompt.source for prompt in prompts if prompt.source is not None]:

@@ -33,7 +33,7 @@ def fastest_generator(engine: Engine, vocabulary: Vocabulary) -> Generator:
     network, ids = engine.network, vocabulary.encode([PROBE_TEXT], special_tokens=False)[0].ids
 
     def logits(lanes: Lanes) -> np.ndarray:
-        return _follow_steps(engine, lanes, _drafts(vocabulary, ids), ids, _STEPS)
+        return _follow_steps(engine, lanes, _drafts(engine, vocabulary, ids), ids, _STEPS)
 
     def agrees(way: str, make: Callable[[], Lanes]) -> bool:
         if objection := objection_to(lambda: logits(make()), expected, network.model.dtype):
@@ -44,10 +44,10 @@ def fastest_generator(engine: Engine, vocabulary: Vocabulary) -> Generator:
         return PooledLanes(engine, 2, 2, 64, _PROMPT_TOKENS + len(_STEPS) + 1, graphed=graphed)
 
     with exact_inference(network.device):
-        expected = logits(PlainLanes(network, 2, 64, cached=False))
+        expected = logits(PlainLanes(engine, 2, 64, cached=False))
         bytes_a_slot, graphed = 0, False
         is_on_one_device = len({parameter.device for parameter in network.model.parameters()}) == 1
-        if engine.shareable > _PROMPT_TOKENS + len(_STEPS) and is_on_one_device and network.device.type != "mps":
+        if engine.way.shareable > _PROMPT_TOKENS + len(_STEPS) and is_on_one_device and network.device.type != "mps":
             lanes = pooled(graphed=False)
             if agrees("the shared pool", lambda: lanes):
                 bytes_a_slot = lanes.pool.bytes_a_slot
@@ -56,8 +56,8 @@ def fastest_generator(engine: Engine, vocabulary: Vocabulary) -> Generator:
                 graphed = can_capture and agrees("CUDA graphs", lambda: pooled(graphed=True))
         cached = (
             isinstance(network, SplitNetwork)
-            and not (bytes_a_slot and engine.shareable == np.inf)
-            and agrees("its own cache", lambda: PlainLanes(network, 2, 64, cached=True))
+            and not (bytes_a_slot and engine.way.shareable == np.inf)
+            and agrees("its own cache", lambda: PlainLanes(engine, 2, 64, cached=True))
         )
         padded = cached and _can_pad(engine, vocabulary, ids)
     return Generator(engine, vocabulary, Abilities(bytes_a_slot, graphed, cached, padded))
@@ -72,25 +72,25 @@ def _can_pad(engine: Engine, vocabulary: Vocabulary, ids: list[int]) -> bool:
         or (getattr(config, "rope_parameters", None) or {}).get("rope_type") == "longrope"
     ):
         return False
-    drafts = _drafts(vocabulary, ids)
+    drafts = _drafts(engine, vocabulary, ids)
     drafts[0].prompt = replace(drafts[0].prompt, ids=np.array(ids[: 2 * _PROMPT_TOKENS], np.int32))
 
     def logits(batch: list[Draft], lanes: Lanes) -> np.ndarray:
         return _follow_steps(engine, lanes, batch, ids, [[(len(batch) - 1, 10)], [(0, 11)]])[-3:]
 
-    alone = logits(drafts[1:], PlainLanes(network, 1, 64, cached=False))
-    together = partial(logits, drafts, PlainLanes(network, 2, 64, cached=True, padded=True))
+    alone = logits(drafts[1:], PlainLanes(engine, 1, 64, cached=False))
+    together = partial(logits, drafts, PlainLanes(engine, 2, 64, cached=True, padded=True))
     return not objection_to(together, alone, network.model.dtype)
 
 
-def _drafts(vocabulary: Vocabulary, ids: list[int]) -> list[Draft]:
+def _drafts(engine: Engine, vocabulary: Vocabulary, ids: list[int]) -> list[Draft]:
     """Two prompts that begin alike."""
     text, decoding, drafts = Text(b"", "", "", "", "", None), Decoding(Decoder(), len(_STEPS)), []
     for number in range(2):
         own = np.array([*ids[:2], *ids[2 + 4 * number :]], np.int32)
         start, source = own[:_PROMPT_TOKENS], None
         if vocabulary.kind is Kind.SEQ2SEQ:
-            start, source = np.array(vocabulary.decoder_prefix, np.int32), own[: 8 - number]
+            start, source = np.array(vocabulary.decoder_prefix, np.int32), own[: 8 - number * engine.way.pads]
         drafts.append(Draft(Prompt(text, decoding, start, source, False, 0, False, False), 0, frozenset()))
     return drafts
 

@@ -23,6 +23,10 @@ class Prompt:
     has_special: bool
 
     @property
+    def lengths(self) -> tuple[int, int]:
+        return len(self.ids), 0 if self.source is None else len(self.source)
+
+    @property
     def seed(self) -> int:
         return int(self.decoding.draws_of(self.text.context, self.text.messages)[:15], 16)
 

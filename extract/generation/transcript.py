@@ -24,7 +24,7 @@ class Transcript(NamedTuple):
 class Transcriber:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._pieces = vocabulary.pieces
+        self._pieces = vocabulary.spellings.pieces
         self.triggers = cache(self._triggers)
         self._hidden = cache(self._hidden_tokens)
 

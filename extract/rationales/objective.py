@@ -33,7 +33,9 @@ class Choosing:
         self._training = [(self._options(case), case.gold) for case in training]
         self._validation = [([option.whole for option in self._options(case)], case.gold) for case in validation]
         vocabulary = encoder.vocabulary
-        self._ordinary = np.array(sorted(vocabulary.pieces.keys() - {*vocabulary.special, vocabulary.unknown}))
+        self._ordinary = np.array(
+            sorted(vocabulary.spellings.pieces.keys() - {*vocabulary.special, vocabulary.unknown})
+        )
         self.lengths = np.array([max(length_of(option.whole) for option in own) for own, _ in self._training])
 
     def losses(self, network: WholeNetwork, examples: np.ndarray, rng: np.random.Generator) -> dict[str, Tensor]:

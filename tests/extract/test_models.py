@@ -81,6 +81,16 @@ def test_dtype_configuration_and_tokenizer_are_in_the_key(folder, column):
     assert column("SELECT count(DISTINCT logprob) FROM scores") == [4]
 
 
+def test_models_share_spellings_only_if_their_tokenizers_are_alike(network):
+    grown = copy.deepcopy(tokenizer())
+    grown.add_tokens(["otterish"])
+    first, twin, other = (
+        logitbook.Model(network, words).snapshot().vocabulary.spellings for words in (tokenizer(), tokenizer(), grown)
+    )
+    assert first is twin
+    assert other.pieces == first.pieces | {50257: "otterish"}
+
+
 def test_a_model_object_is_left_as_it_was_and_hashed_at_each_use(network):
     trained = copy.deepcopy(network).train()
     description, attention = repr(trained), trained.config._attn_implementation

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from architectures import CAUSAL, PADDED
-from helpers import BERT, ROBERTA, T5, encode, plain_continuation, plain_masked, plain_target, tiny, tokenizer
+from helpers import BERT, ROBERTA, SIZES, T5, encode, plain_continuation, plain_masked, plain_target, tiny, tokenizer
 from pytest import approx
 
 import logitbook
@@ -17,6 +17,7 @@ REQUESTS = [
     ("", "Hi there, you."),
     ("The soup was", " thin"),
 ]
+LIKE_T5 = {"d_ff": 64, "vocab_size": 32128, "decoder_start_token_id": 0, "pad_token_id": 0}
 TOKEN_LOGPROBS = "SELECT logprob FROM tokens ORDER BY request_id, position"
 
 
@@ -29,6 +30,18 @@ def test_causal(architecture, column):
     expected = [value for request in REQUESTS for value in plain_continuation(network, *request)]
     assert column(TOKEN_LOGPROBS) == approx(expected, abs=1e-3)
     assert column("SELECT engine FROM runs")[0].startswith(path)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes"),
+    [
+        ("xlnet", {"without": ["max_position_embeddings"], "d_model": 32, "n_head": 4, "d_head": 8}),
+        ("gemma3_text", {"use_bidirectional_attention": True}),
+    ],
+)
+def test_a_model_that_looks_ahead_is_refused(architecture, changes):
+    with pytest.raises(logitbook.InputError, match="looks at later tokens"):
+        logitbook.score(REQUESTS, (tiny(architecture, **changes), tokenizer()))
 
 
 def test_the_probe_alone_rejects_a_model_whose_branches_would_leak(monkeypatch, column, caplog):
@@ -50,7 +63,9 @@ def test_rope_that_changes_with_length_does_not_depend_on_the_batch(column):
 @pytest.mark.parametrize(
     ("architecture", "name", "changes"),
     [
-        ("t5", T5, {"d_ff": 64, "vocab_size": 32128, "decoder_start_token_id": 0, "pad_token_id": 0}),
+        ("t5", T5, LIKE_T5),
+        ("switch_transformers", T5, LIKE_T5 | {"num_decoder_layers": 1, "num_sparse_decoder_layers": 1}),
+        ("t5gemma", T5, dict.fromkeys(["encoder", "decoder"], SIZES | {"pad_token_id": 0})),
         ("bart", ROBERTA, {"vocab_size": 50265, "decoder_layers": 1, "decoder_attention_heads": 4, "pad_token_id": 1}),
     ],
 )
@@ -67,6 +82,47 @@ def test_encoder_decoder(architecture, name, changes, column):
         for value in plain_target(network, tokenizer(name)(context).input_ids, start + encode(text, name))[len(start) :]
     ]
     assert column(TOKEN_LOGPROBS) == approx(expected, abs=1e-3)
+
+
+class Mixing(torch.nn.Module):
+    def forward(self, states):
+        return states + states.mean(1, keepdim=True)
+
+
+def test_an_encoder_that_padding_would_change_gets_none(column):
+    network = tiny("t5", "AutoModelForSeq2SeqLM", **LIKE_T5)
+    network.encoder.final_layer_norm = Mixing()
+    prompts, model = ["Hi.", "The soup was", "The old soup was"], logitbook.Model(network, tokenizer(T5))
+    logitbook.score([(prompt, "thin") for prompt in prompts], model, name="scored")
+    logitbook.generate(prompts, model, max_new_tokens=2, name="written")
+
+    rows = "SELECT list(token_id ORDER BY position), list(logprob ORDER BY position) FROM tokens"
+    found = logitbook.sql(f"{rows} GROUP BY run, request_id ORDER BY run, request_id").rows()
+    for prompt, (ids, logprobs) in zip(prompts * 2, found, strict=True):
+        assert logprobs == approx(plain_target(network, tokenizer(T5)(prompt).input_ids, ids), abs=1e-3)
+
+
+MASKED = {
+    "albert": ({}, PADDED),
+    "deberta-v2": ({"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}, PADDED),
+    "longformer": ({"attention_window": 4}, PADDED),  # It pads again by itself.
+    "modernbert": ({"local_attention": 4}, PADDED),
+    "convbert": ({"embedding_size": 32}, "unpadded rows"),
+    "fnet": ({}, "unpadded rows"),
+}
+
+
+@pytest.mark.parametrize("architecture", MASKED)
+def test_masked(architecture, column):
+    changes, path = MASKED[architecture]
+    network = tiny(architecture, "AutoModelForMaskedLM", vocab_size=30522, pad_token_id=0, **changes)
+    texts = ["The soup was thin.", "The old soup was very thin.", "Hi."]
+    logitbook.score(texts, (network, tokenizer(BERT)))
+
+    sequences = tokenizer(BERT)(texts).input_ids
+    expected = [plain_masked(network, ids, at, [at], 103) for ids in sequences for at in range(1, len(ids) - 1)]
+    assert column(TOKEN_LOGPROBS) == approx(expected, abs=1e-3)
+    assert column("SELECT engine FROM runs")[0].startswith(path)
 
 
 def test_a_masked_model_scores_a_long_text_with_each_token_near_the_middle(column):

@@ -60,7 +60,7 @@ def small(request):
 @given(passes=families(), budget=st.sampled_from([3, 17, 64, 1024]))
 def test_packed_equals_plain(small, passes, budget):
     network, engine = small
-    assert engine.description.startswith("prefix tree")
+    assert engine.way.shareable
     engine.budget = budget
     targets = np.arange(sum(one.n_reads for one in passes))
     found = np.full(len(targets), np.nan)

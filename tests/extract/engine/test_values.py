@@ -17,6 +17,7 @@ from logitbook.extract.engine.attention import TreeAttention
 from logitbook.extract.engine.cpu_products import ways_that_gain
 from logitbook.extract.engine.network import SplitNetwork
 from logitbook.extract.engine.passes import Pass
+from logitbook.extract.engine.ways import Way
 from logitbook.store.records import Detail
 
 TEXTS = ["Hi.", *(" ".join(["word"] * length) + f" {length}" for length in (1, 2, 3, 5, 8, 13, 21, 55, 110))]
@@ -131,7 +132,7 @@ def test_logits_are_computed_only_where_they_are_read(model, monkeypatch):
 def test_a_batch_never_reads_a_value_back_from_the_device(model, network, monkeypatch):
     """Tensors on the meta device have no values, so anything that would make a GPU wait raises."""
     on_meta = SplitNetwork(copy.deepcopy(network).to("meta", torch.bfloat16), model.snapshot().vocabulary.kind)
-    engine = engine_module.Engine(on_meta, model.snapshot().vocabulary, 50257, 128, "")
+    engine = engine_module.Engine(on_meta, model.snapshot().vocabulary, 50257, Way(shareable=128))
     engine.budget, sent = 64, []
     monkeypatch.setattr(engine_module, "to_host", sent.append)
     passes = [Pass(np.array([1, 2, *range(first, 100)], np.int32), 1, 5, 5 * first) for first in range(3)]
