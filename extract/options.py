@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product, takewhile
+from shlex import quote
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, Literal
 
@@ -62,7 +63,7 @@ class Options:
         table = rows.table
         names = chosen.split(",") if chosen else [table.find(*OPTION_COLUMNS) or ""]
         if names == [""]:
-            names = _option_columns([column for column in table.columns if column != answer])
+            names = _option_columns(table, answer)
         self._columns = [column for name in names if (column := rows.claim(table.find(name)))]
         if not self._columns or len(self._columns) < len(names):
             raise table.missing(repr(chosen) if chosen else "'choices', and none such as A, B, C", "choices")
@@ -72,7 +73,7 @@ class Options:
 
     @staticmethod
     def are_in(table: Table, chosen: str | None) -> bool:
-        return bool(chosen or table.find(*OPTION_COLUMNS) or _option_columns(table.columns))
+        return bool(chosen or table.find(*OPTION_COLUMNS) or _option_columns(table))
 
     def of(self, row: Row) -> tuple[list[str], str | None]:
         """The options' texts, and the text of the right one."""
@@ -114,14 +115,21 @@ class Options:
         return options
 
 
-def _option_columns(columns: list[str]) -> list[str]:
+def _option_columns(table: Table, answer: str | None = None) -> list[str]:
     """A run such as A, B, C or option_1, option_2, with no gap."""
-    spelling = spellings(columns)
+    spelling = spellings(column for column in table.columns if column != answer)
     stems = [stem + gap for stem in ("choice", "option", "ending", "answer") for gap in ("", "_")]
     for stem, marks in [*product(stems, [ascii_lowercase, range(100), range(1, 100)]), ("", ascii_lowercase)]:
-        names = list(takewhile(spelling.__contains__, (f"{stem}{mark}" for mark in marks)))
-        if len(names) > 1:
-            return [spelling[name] for name in names]
+        possible = [f"{stem}{mark}" for mark in marks]
+        run = [spelling[name] for name in takewhile(spelling.__contains__, possible)]
+        if len(run) < 2:
+            continue
+        if stray := [spelling[name] for name in possible[len(run) + 1 : len(run) + 2] if name in spelling]:
+            raise InputError(
+                f"{table.source}: the options' columns skip from {run[-1]!r} to {stray[0]!r}. "
+                f"Name them all, as in --set choices={quote(','.join(run + stray))}."
+            )
+        return run
     return []
 
 

@@ -31,9 +31,7 @@ class Cell:
 class Rows:
     """A table as one study reads it. Columns that the study does not claim become factors."""
 
-    def __init__(
-        self, table: Table, settings: Settings, notes: Notes, *, separator: str = " ", chat: bool = False
-    ) -> None:
+    def __init__(self, table: Table, settings: Settings, notes: Notes, *, chat: bool = False) -> None:
         self.table = table
         self._settings = settings
         self._claimed: set[str | None] = set()
@@ -51,7 +49,6 @@ class Rows:
         self._system = self.template(settings.system) if settings.system else None
         if self.chat and settings.system is None and (column := self.claim(table.find("system"))):
             self._system = Template.of_column(column)
-        self._default_separator = separator
 
     def claim(self, column: str | None) -> str | None:
         self._claimed.add(column)
@@ -143,7 +140,8 @@ class Rows:
             return self._settings.separator
         if messages:  # A reply starts right after the template's header, unless it has been begun.
             context = messages[-1]["content"] if messages[-1]["role"] == "assistant" else ""
-        return "" if not context or context[-1].isspace() or continuation[0].isspace() else self._default_separator
+        is_parted = not context or context[-1].isspace() or continuation[0].isspace()
+        return "" if is_parted or self._settings.joins_as_typed else " "
 
     def opening(self, row: Row) -> list[Message]:
         """The turns before the context."""

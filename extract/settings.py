@@ -47,6 +47,7 @@ class Rules:
 @dataclass(frozen=True, kw_only=True)
 class Settings(Rules):
     inapplicable: ClassVar[tuple[str, ...]] = ()  # inherited settings that mean nothing in a study
+    joins_as_typed: ClassVar[bool] = False  # By default, nothing is put between a context and what follows it.
 
     id: str | None = setting(None, "The column that names the item (default: id, item_id or item; else the row)")
     context: str | None = setting(None, "Column or template for the text before what is scored")
@@ -99,5 +100,12 @@ def read_options(settings: Settings, usual_columns: Iterable[str]) -> ReadOption
     expected = set(map(normal, [*usual_columns, *named]))
     header = [name.strip() for name in settings.header.split(",")] if settings.header else []
     return ReadOptions(
-        expected, settings.encoding, settings.sheet, settings.split, header, settings.delimiter, flag="--set {}="
+        expected,
+        settings.encoding,
+        settings.sheet,
+        settings.split,
+        header,
+        settings.delimiter,
+        joins_as_typed=settings.joins_as_typed,
+        flag="--set {}=",
     )

@@ -9,9 +9,12 @@ from typing import Any, get_type_hints
 
 from logitbook.extract.data.limits import MOST_STUDY_FILE_BYTES, require_within
 from logitbook.extract.data.text_file import TextFile
+from logitbook.extract.settings import Settings
 from logitbook.extract.studies import STUDIES, AnyStudy
+from logitbook.extract.templates import slots
 from logitbook.extract.writing.settings import NONE, STEP_SETTINGS
 from logitbook.store.errors import InputError, require_known, unknown
+from logitbook.store.text.names import normal
 
 _OWN_KEYS = {"name", "data"}
 _PATHS = ("train", "demonstrations", "models")
@@ -36,7 +39,7 @@ def find_study(study: str | PathLike[str]) -> StudyFile:
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     try:
-        return _of_settings(tomllib.loads(text), path)
+        return _parsed(text, path)
     except RecursionError:
         raise InputError(f"{path} nests its values too deeply.") from None
     except (InputError, ValueError, RuntimeError) as error:  # The last is for a ~name that has no home folder.
@@ -48,7 +51,8 @@ def _built_in(name: str) -> AnyStudy:
     return STUDIES[name]
 
 
-def _of_settings(settings: dict[str, Any], path: Path) -> StudyFile:
+def _parsed(text: str, path: Path) -> StudyFile:
+    settings = tomllib.loads(text)
     if "study" not in settings:
         slip = "".join(f"Did you mean 'study' for {key!r}? " for key in get_close_matches("study", settings, n=1))
         raise InputError(f'{slip}Say which study the file builds on, as in study = "multiple-choice".')
@@ -65,8 +69,25 @@ def _of_settings(settings: dict[str, Any], path: Path) -> StudyFile:
     for key in settings.keys() - known:
         if get_close_matches(key, known | _OWN_KEYS, n=1) in [[own] for own in _OWN_KEYS]:
             raise InputError(unknown("key", key, _OWN_KEYS))
-    study.settings.parse(settings)
+    _require_no_strays(study.settings.parse(settings), known | _OWN_KEYS, set(map(normal, slots(text))))
     return StudyFile(study, name, files or None, settings)
+
+
+def _require_no_strays(settings: Settings, keys: set[str], inserted: set[str]) -> None:
+    """In TOML, a setting that is added at the end of a file belongs to the last table."""
+    levels = {f"factors.{name}": own for name, own in settings.factors.items() if isinstance(own, dict)}
+    strays = [("factors", name) for name in settings.factors if name not in inserted] + [
+        (table, name)
+        for table, texts in {"templates": settings.templates, **levels}.items()
+        for name, text in texts.items()
+        if not (isinstance(text, str) and slots(text))
+    ]
+    for table, name in strays:
+        if name in keys:
+            raise InputError(
+                f"the setting {name} stands under [{table}]. Move it above the first [table]. "
+                "If it belongs where it is, give it another name."
+            )
 
 
 def _beside(study_file: Path, name: object) -> Path:

@@ -73,6 +73,8 @@ class Crossing:
         known = list(names)
         require_within(MOST_FACTORS, len(factors), "factors", "The study")
         for factor, levels in factors.items():
+            if not factor.strip() or "\0" in factor:
+                raise InputError(f"A factor cannot be called {factor!r}.")
             if normal(factor) in map(normal, known):
                 raise InputError(f"{source} has a column {factor!r}, so a factor cannot have that name.")
             if not isinstance(levels, list | dict) or not levels:

@@ -69,7 +69,7 @@ def _attach(connection: duckdb.DuckDBPyConnection, path: Path, write: bool, pati
             return
         except duckdb.Error as error:
             if "not a valid DuckDB database" in str(error):
-                raise InputError(f"{path} is not a logitbook store. Choose another --store.") from None
+                raise InputError(f"{path} is not a logitbook store.") from None
             holder = re.search(r"(?:lock is held|already open) in\s+(.*?\(PID \d+\))", str(error))
             if holder is None and not _LOCKED.search(str(error)):
                 raise LogitbookError(f"Cannot open {path}: {error}") from None

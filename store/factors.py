@@ -27,6 +27,8 @@ def factor_columns(source: str, types: Iterable[tuple[str, str]], taken: Collect
     spellings: dict[str, set[str]] = {}
     sql_types: dict[str, set[str]] = {}
     for name, sql_type in types:
+        if not name or "\0" in name:  # SQL cannot spell it, and one such view would make the whole store unreadable.
+            continue
         spellings.setdefault(name.lower(), set()).add(name)
         sql_types.setdefault(name.lower(), set()).add(sql_type)
 

@@ -23,7 +23,7 @@ def format_version(connection: duckdb.DuckDBPyConnection, catalog: str, path: Pa
     except duckdb.CatalogException:
         version = None
     if not isinstance(version, int) or version < 1:
-        raise InputError(f"{path} is a DuckDB file, but not a logitbook store. Choose another --store.")
+        raise InputError(f"{path} is a DuckDB file, but not a logitbook store.")
     if version > len(MIGRATIONS):
         raise InputError(
             f"{path} has format version {version}, and this logitbook reads up to version {len(MIGRATIONS)}. "

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain, islice
+from shlex import quote
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,11 +33,18 @@ def read_delimited(file: TextFile, options: ReadOptions) -> Iterator[Part]:
     text = _Delimited(file, options.delimiter or _separator(file, options))
     if text.separator == "\t":
         text = replace(text, quoted=text.uses_quoting(options))
+    if not options.delimiter and text.looks_spaced(options):
+        if options.joins_as_typed:
+            raise InputError(
+                f"{file.path} has a space after each separator, which may or may not be meant as text. "
+                f"Save it without them, or keep them with --set delimiter={quote(text.separator)}"
+            )
+        text = replace(text, spaced=True)
     grid = Grid.of(text.lines(), options, file.path, "line").announced()
     require_grid(file.utf8.count(b"\n") or file.utf8.count(b"\r"), len(grid.header), file.path)
     if (first := next(grid.body, None)) is None:
         return
-    if part := text.at_once(grid, first[0]):
+    if not text.spaced and (part := text.at_once(grid, first[0])):
         yield part
     else:
         yield from parts_of(replace(grid, body=chain([first], grid.body)).records(), file.path, "line")
@@ -59,10 +68,12 @@ class _Delimited:
     file: TextFile
     separator: str
     quoted: bool = True
+    spaced: bool = False  # Spaces after a separator belong to it.
 
     def lines(self) -> Iterator[Line]:
         quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        reader = csv.reader(self.file.open(newline=""), delimiter=self.separator, quoting=quoting, strict=True)  # type: ignore[arg-type]
+        dialect: dict[str, Any] = {"delimiter": self.separator, "quoting": quoting, "skipinitialspace": self.spaced}
+        reader = csv.reader(self.file.open(newline=""), strict=True, **dialect)
         start = 1
         try:
             for cells in reader:
@@ -72,6 +83,13 @@ class _Delimited:
             raise InputError(
                 f'{self.file.path}, line {start}: a quoted cell does not end properly. Inside quotes, write " as "".'
             ) from None
+
+    def looks_spaced(self, options: ReadOptions) -> bool:
+        """As in `good, bad`, in the header and in the first rows alike."""
+        top = list(islice((line for line in self.lines() if filled(line[1])), HEADER_WITHIN))
+        rows = top[find_header(top, options) :] if top and not options.header else []
+        later = (cell for _, cells in rows for cell in cells[1:] if cell)
+        return bool(rows) and filled(rows[0][1]) > 1 and all(cell.startswith(" ") for cell in later)
 
     def uses_quoting(self, options: ReadOptions) -> bool:
         """Spreadsheets quote tab-separated cells. Corpora do not, and there a stray quote would swallow rows."""

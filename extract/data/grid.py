@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Self
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from logitbook.extract.data.limits import require_grid
-from logitbook.extract.data.parts import Records
+from logitbook.extract.data.parts import Part, Records
 from logitbook.extract.data.read_options import ReadOptions
-from logitbook.extract.data.table import require_distinct
+from logitbook.extract.data.table import require_distinct, titled
 from logitbook.store.errors import InputError
 from logitbook.store.text.names import normal
 
@@ -19,6 +22,7 @@ log = logging.getLogger(__name__)
 Line = tuple[int, list[str]]
 
 HEADER_WITHIN = 30
+_UNTITLED = re.compile(r"column_\d+")
 _NUMERAL = re.compile(r"-?[0-9]+([.,][0-9]+)?")
 
 
@@ -47,6 +51,20 @@ def find_header(top: list[Line], options: ReadOptions) -> int:
     return next(iter(fitting or named[:1] or wide), 0)
 
 
+def without_repeated_header(part: Part, source: object) -> Part:
+    """Files that were joined end to end repeat it. Under a single name, such a row may be the word itself."""
+    names = [name for name in part.cells.column_names if not _UNTITLED.fullmatch(name)]
+    is_header = pa.repeat(len(names) > 1, len(part.cells))
+    for name in names:
+        is_header = pc.and_(is_header, pc.equal(pc.utf8_trim(part.cells[name], " \ufeff"), name).fill_null(False))
+        if not pc.any(is_header).as_py():
+            return part
+    if not names or pc.all(is_header).as_py():
+        return part
+    log.warning("%s: rows that repeat the header are left out.", source)
+    return Part(*(values.filter(pc.invert(is_header)) for values in part))
+
+
 @dataclass(frozen=True)
 class Grid:
     source: str
@@ -63,7 +81,7 @@ class Grid:
         require_grid(0, max((len(cells) for _, cells in top), default=0), source)
         index = find_header(top, options) if top and not options.header else -1
         titles = [cell.strip() for cell in (options.header if index < 0 else top[index][1])]
-        header = [title or f"column_{number}" for number, title in enumerate(titles, 1)]
+        header = titled(titles)
         require_distinct(header, str(source))
         remark = None
         if index > 0:

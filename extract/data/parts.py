@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from logitbook.extract.data.limits import require_grid
-from logitbook.extract.data.table import ROWS_A_BATCH, require_distinct
+from logitbook.extract.data.table import ROWS_A_BATCH, require_distinct, titled
 from logitbook.store.errors import InputError
 
 Records = Iterator[tuple[int, Mapping[str, str]]]  # (place, cells)
@@ -45,5 +45,6 @@ def joined(parts: Iterable[Part], source: str) -> Part:
     if not n_rows:
         raise InputError(f"{source} has no rows of data.")
     cells = pa.concat_tables(tables, promote_options="default")
+    cells = cells.rename_columns(titled(cells.column_names))
     require_distinct(cells.column_names, source)
     return Part(cells, pa.chunked_array(places))

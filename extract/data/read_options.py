@@ -15,6 +15,7 @@ class ReadOptions:
     header: Sequence[str] = ()  # for a file that has none
     delimiter: str | None = None
     expects_loosely: bool = False  # `expected` also has other words, which cells may hold
+    joins_as_typed: bool = False  # A space at the start of a cell may be what parts it from its context.
     flag: str | None = None  # how the user gives these options, if at all: "--set {}="
 
     def spelled(self, option: str) -> str | None:

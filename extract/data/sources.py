@@ -1,6 +1,7 @@
 """The one way in for data: a file, a folder, a frame or a list."""
 
 import hashlib
+import logging
 import re
 from collections import Counter
 from difflib import get_close_matches
@@ -11,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from logitbook.extract.data.formats import BINARY_FORMATS, FORMATS, TEXT_FORMATS, arrow_records, python_records, rows_of
+from logitbook.extract.data.grid import without_repeated_header
 from logitbook.extract.data.limits import MOST_FILE_BYTES, require_within
 from logitbook.extract.data.parts import joined, parts_of
 from logitbook.extract.data.read_options import ReadOptions
@@ -18,6 +20,9 @@ from logitbook.extract.data.table import ROWS_A_BATCH, Table
 from logitbook.extract.data.text_file import TextFile
 from logitbook.store.errors import InputError, LogitbookError
 
+log = logging.getLogger(__name__)
+
+_WITH_HEADERS = (".csv", ".tsv", ".xlsx")
 _NOT_DATA = re.compile(r"(readme|licen[cs]e)\.txt|\..*|~\$.*", re.IGNORECASE)  # The last are Excel's lock files.
 
 
@@ -84,7 +89,10 @@ def _from_file(path: Path, name: str, options: ReadOptions) -> Table:
             parts, unit, encoding = BINARY_FORMATS[suffix](path, options), "row", None
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        return Table(name, str(path), unit, *joined(parts, str(path)), sha256, encoding)
+        whole = joined(parts, str(path))
+        if suffix in _WITH_HEADERS:
+            whole = without_repeated_header(whole, path)
+        return Table(name, str(path), unit, *whole, sha256, encoding)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
     except RecursionError:
@@ -105,7 +113,10 @@ def _from_memory(data: Any) -> Table:
         records = python_records(_as_record(value) for value in data)
     else:
         raise InputError(f"Data should be a path, a frame or a list, not {type(data).__name__}.")
-    return Table("data", "the data", "row", *joined(parts_of(records, "the data", "row"), "the data"))
+    cells, places = joined(parts_of(records, "the data", "row"), "the data")
+    if n_empty := places[-1].as_py() - len(places):
+        log.warning("The data's empty rows (%d) are left out, so the results do not line up with its rows.", n_empty)
+    return Table("data", "the data", "row", cells, places)
 
 
 def _as_record(value: object) -> object:

@@ -99,9 +99,15 @@ class Table:
         return f"{self.source}, {self.unit} {place}"
 
 
+def titled(columns: Sequence[str]) -> list[str]:
+    return [name if name.strip() else f"column_{number}" for number, name in enumerate(columns, 1)]
+
+
 def require_distinct(columns: Sequence[str], source: str) -> None:
     seen: dict[str, str] = {}
     for column in columns:
+        if "\0" in column:
+            raise InputError(f"{source} has a null character in the name of the column {column[:60]!r}.")
         if normal(column) in seen:
             raise InputError(f"{source} has two columns of one name: {seen[normal(column)]!r} and {column!r}.")
         seen[normal(column)] = column

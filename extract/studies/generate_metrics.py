@@ -69,7 +69,7 @@ def describing(
     def describe(cell: Cell) -> dict[str, str]:
         values = {name: text for name, column in columns.items() if (text := cell.row.cells.get(column, "")).strip()}
         for name in {_METRICS[metric] for metric in metrics} - {None, *values}:
-            raise cell.row.error(f"the {name} is empty.")
+            raise cell.row.error(f"the cell for the {name} is empty.")
         return rows.factors(cell, _checked(cell.row, values), cells.RESERVED)
 
     return describe

@@ -25,6 +25,8 @@ _WORD = ("continuation", "word", "target")
 
 @dataclass(frozen=True, kw_only=True)
 class PromptingSettings(Settings):
+    joins_as_typed = True
+
     protocol: Literal["corrected", "paper"] = setting("corrected", "paper: score as the authors did, quirks included")
     language: Literal["en", "zh"] = setting("en", "The language of the prompts, and of the paper's data sets")
     experiments: str = setting("1,2,3a,3b", "Those to run, of the ones that the data allows")
@@ -78,7 +80,7 @@ def _before_answer(prompt: str) -> str:
 
 
 def trials(table: Table, settings: PromptingSettings, notes: Notes) -> Iterator[Trial]:
-    rows = Rows(table, settings, notes, separator="")
+    rows = Rows(table, settings, notes)
     texts, possible = _stimuli(rows, settings)
     experiments = [name for name in listed("experiment", settings.experiments, _SLOTS) if name in possible]
     prompts = {experiment: _parse_prompts(rows, settings, experiment) for experiment in experiments}

@@ -11,11 +11,13 @@ from logitbook.extract.trials import Notes, Study, Trial
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreSettings(Settings):
+    joins_as_typed = True
+
     continuation: str | None = setting(None, "Column or template for what is scored (default: continuation or text)")
 
 
 def trials(table: Table, settings: ScoreSettings, notes: Notes) -> Iterator[Trial]:
-    rows = Rows(table, settings, notes, separator="")
+    rows = Rows(table, settings, notes)
     context = rows.context("context")
     continuation = rows.text("continuation", "continuation", "text")
     for cell in rows:

@@ -1,23 +1,32 @@
 """How surprising is each word of a text?"""
 
 import logging
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from shlex import quote
 
 from logitbook.extract.data.table import Row, Table
 from logitbook.extract.rows import Rows
 from logitbook.extract.settings import Settings, setting
 from logitbook.extract.trials import Notes, Study, Trial, Word
 from logitbook.store.errors import InputError
+from logitbook.store.text.names import normal
 
 log = logging.getLogger(__name__)
 
 _TEXT = ("text", "sentence", "continuation")
 _TEXT_ID = ("text_id", "story_id", "story", "item_id", "item", "sentence_id", "sent_id", "id")
 _ORDER = ("position", "word_position", "word_index", "word_number", "word_num", "zone")
+# These may mean something else: the order in which texts were shown, or the sentences of one story.
+_PERHAPS_ORDER = ("word_order", "order", "word_nr", "word_no")
+_PERHAPS_TEXT_ID = re.compile(
+    r"(passage|doc|document|article|paragraph|trial|sent|sentence|text|story|stim|stimulus|item)_?(id|no|nr|num|number|index)?"
+)
 _NEVER_WITHIN_A_TEXT = ("condition", "cond", "subject", "participant")
+_ADVICE = "Each word should stand once. If several columns name a text, give them all: --set id=item,condition."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,37 +73,65 @@ def _spelling(row: Row, column: str) -> str:
 
 def _texts(table: Table, settings: SurprisalSettings) -> dict[str, list[Row]]:
     """Group a table of words into texts, each in reading order."""
-    ids: list[str | None] = (
-        [table.require("id", name) for name in settings.id.split(",")] if settings.id else [table.find(*_TEXT_ID)]
-    )
-    order = table.require("order", settings.order) if settings.order else table.find(*_ORDER)
-    order = None if settings.order == "" else order
-    advice = "Each word should stand once. If several columns name a text, give them all: --set id=item,condition."
-
+    ids = _id_columns(table, settings.id)
     texts: dict[str, list[Row]] = defaultdict(list)
     for row in table:
-        parts = [row.cells.get(column, "").strip() if column else table.name for column in ids]
+        parts = [row.cells.get(column, "").strip() for column in ids] or [table.name]
         if not all(parts):
             raise row.error("the text's id is empty.")
-        text = texts["/".join(parts)]
-        if order is None and text and text[-1].number != row.number - 1:
-            raise row.error(f"text {'/'.join(parts)!r} starts again. {advice}")
-        text.append(row)
+        texts["/".join(parts)].append(row)
     if settings.id is None and len(texts) == len(table.cells) > 1:
         raise InputError(f"{table.source}: {ids[0]!r} differs for every word. Name the text's id with --set id=COLUMN.")
 
+    order = _order_column(table, settings.order, texts.values())
+    for item, text in texts.items() if order is None else ():
+        for before, after in pairwise(text):
+            if before.number != after.number - 1:
+                raise after.error(f"text {item!r} starts again. {_ADVICE}")
     for column in filter(None, map(table.find, () if settings.id else _NEVER_WITHIN_A_TEXT)):
         if mixed := next((text for text in texts.values() if _varies(text, column)), None):
-            raise mixed[0].error(f"{column!r} changes within the text that starts here. {advice}")
-    log.info("%s: %d texts, by %s", table.source, len(texts), ", ".join(filter(None, ids)) or "no id column")
+            raise mixed[0].error(f"{column!r} changes within the text that starts here. {_ADVICE}")
+    by = ", ".join(ids) or "no id column"
+    log.info("%s: %d texts, by %s, in the order of %s", table.source, len(texts), by, order or "the rows")
 
     if order is not None:
         for item, text in texts.items():
             text.sort(key=lambda row: _position(row, order))
             for before, after in pairwise(text):
                 if _position(before, order) == _position(after, order):
-                    raise after.error(f"text {item!r} has a second word at {order} {after.cells[order]}. {advice}")
+                    raise after.error(f"text {item!r} has a second word at {order} {after.cells[order]}. {_ADVICE}")
     return texts
+
+
+def _id_columns(table: Table, chosen: str | None) -> list[str]:
+    if chosen:
+        return [table.require("id", name) for name in chosen.split(",")]
+    if usual := table.find(*_TEXT_ID):
+        return [usual]
+    for column in table.columns if chosen is None else ():
+        if _PERHAPS_TEXT_ID.fullmatch(normal(column)) and 1 < len(table.cells[column].unique()) < len(table.cells):
+            raise InputError(
+                f"{table.source}: does {column!r} tell the texts apart? "
+                f"If so, use --set id={quote(column)}. To score all the words as one text, use --set id="
+            )
+    return []
+
+
+def _order_column(table: Table, chosen: str | None, texts: Collection[list[Row]]) -> str | None:
+    if chosen is not None:
+        return table.require("order", chosen) if chosen else None
+    numbering = (
+        column
+        for column in filter(None, map(table.find, _PERHAPS_ORDER))
+        if all(_numbers_in_a_row(text, column) for text in texts)
+    )
+    return table.find(*_ORDER) or next(numbering, None)
+
+
+def _numbers_in_a_row(text: list[Row], column: str) -> bool:
+    """Whether the words have consecutive numbers, in any order."""
+    numbers = {int(cell) for row in text if re.fullmatch(r"[0-9]{1,18}", cell := row.cells.get(column, "").strip())}
+    return len(numbers) == len(text) == max(numbers) - min(numbers) + 1
 
 
 def _position(row: Row, column: str) -> int:

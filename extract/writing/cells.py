@@ -35,7 +35,7 @@ def filled(rows: Rows, setting: str, *usual: str) -> Callable[[Row], str]:
 
     def read(row: Row) -> str:
         if not (text := template.fill(row)).strip():
-            raise row.error(f"the {setting.replace('_', ' ')} is empty.")
+            raise row.error(f"the cell for the {setting.replace('_', ' ')} is empty.")
         return text
 
     return read

@@ -12,6 +12,7 @@ import logitbook
 from logitbook.extract.design import make_design
 from logitbook.extract.models.suggestions import suggestion
 from logitbook.extract.studies import STUDIES
+from logitbook.extract.study_file import find_study
 
 ROWS = [
     {"id": "007", "context": 'She said, "go"; then', "continuation": " NA"},
@@ -24,6 +25,7 @@ TEXT_FILES = {
     "clean.csv": CSV,
     "bom.csv": "\ufeff" + CSV,
     "title.csv": "My stimuli, version 2,\n\n" + CSV + ",,\n\n",
+    "joined.csv": CSV.replace("TRUE", "\ufeffid,context,continuation\nTRUE"),
     "one-word-title.csv": "Text\n" + CSV,
     "semicolons.csv": QUOTED.format("id;context;continuation", ";"),
     "header-case.CSV": QUOTED.format(" ID , Context,CONTINUATION,", ","),
@@ -53,6 +55,52 @@ def write(name, text, encoding="utf-8"):
 @pytest.mark.parametrize("name", TEXT_FILES)
 def test_text_files(name):
     assert read(write(name, TEXT_FILES[name])) == ROWS
+
+
+def test_a_space_after_each_separator_is_dropped_unless_it_may_join_two_texts(model):
+    write("pairs.csv", 'good, bad\nHe runs., "He, run."\n')
+    pairs = logitbook.extract("minimal-pairs", "pairs.csv", model=model)
+    assert pairs["continuation"].to_list() == ["He runs.", "He, run."]
+
+    write("spaced.csv", "context, continuation\nThe, cat\n")
+    with pytest.raises(logitbook.InputError, match="may or may not be meant as text"):
+        read("spaced.csv")
+    assert read("spaced.csv", delimiter=",")[0]["continuation"] == " cat"
+
+
+def test_a_lone_columns_name_may_be_one_of_its_texts():
+    assert len(read(write("one.csv", "text\nword\ntext\n"))) == 2
+
+
+def test_a_column_without_a_name_gets_one(model, column):
+    logitbook.score(pl.DataFrame({"": [7], "text": ["Hi."]}), model)
+    assert column("SELECT column_1 FROM scores") == [7]
+    with pytest.raises(logitbook.InputError, match="null character in the name"):
+        read([{"a\0": 7, "text": "Hi."}])
+
+
+def test_empty_entries_of_a_list_are_counted(caplog):
+    assert len(read(["Hi.", "", " ", "Ho."])) == 2
+    assert "empty rows (2) are left out" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        ('[templates]\nplain = "{text}"\nchat = true', r"chat stands under \[templates\]"),
+        ('[factors.tone]\nkind = "Please"\nsystem = "Be brief."', r"system stands under \[factors.tone\]"),
+        ("[factors]\nseed = [1, 2]", r"seed stands under \[factors\]"),
+        ('[factors]\n"" = [1, 2]', "A factor cannot be called ''"),
+    ],
+)
+def test_a_study_file_with_a_misplaced_line_is_refused(folder, ending, message):
+    with pytest.raises(logitbook.InputError, match=message):
+        logitbook.extract(write("study.toml", f'study = "score"\n{ending}'), ["Hi."], model=folder)
+
+
+def test_a_template_or_a_factor_in_use_may_have_a_settings_name():
+    tables = '[templates]\nchat = "{seed}: {text}"\n[factors]\nseed = [1, 2]'
+    assert find_study(write("study.toml", f'study = "score"\n{tables}')).settings["factors"] == {"seed": [1, 2]}
 
 
 def test_parquet_workbooks_frames_and_lists():

@@ -91,3 +91,12 @@ def test_a_corrected_file_gets_its_numbers_back(model, column):
     for first in ("NA", "90"):
         logitbook.score([{"text": "a", "rt": first}, {"text": "b", "rt": "350"}], model, name="run")
     assert column("SELECT rt FROM scores ORDER BY run, item") == [90, 350, None, 350]
+
+
+@pytest.mark.parametrize("name", ["", "a\0b"])
+def test_a_stored_factor_that_sql_cannot_name_leaves_the_store_readable(name, model, column, monkeypatch):
+    monkeypatch.setattr("logitbook.extract.rows.Rows.unclaimed", lambda rows, row: {name: "1", "kept": "2"})
+    logitbook.score(["Hi."], model, name="run")
+    assert column("SELECT kept FROM scores") == [2]
+    logitbook.remove("run")
+    assert column("SELECT count(*) FROM scores") == [0]

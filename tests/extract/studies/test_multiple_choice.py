@@ -113,3 +113,9 @@ def test_a_named_passage_comes_before_the_question_and_other_columns_are_no_opti
 def test_a_crossed_factor_cannot_take_a_name_of_the_studys_own(model):
     with pytest.raises(logitbook.InputError, match="'option'"):
         logitbook.extract("multiple-choice", ROOT / "examples/questions.csv", model=model, factors={"option": [1, 2]})
+
+
+def test_a_gap_in_the_options_letters_is_refused(model):
+    rows = [{"question": "Which?", "A": "this", "B": "that", "D": "neither", "answer": "A"}]
+    with pytest.raises(logitbook.InputError, match=r"skip from 'B' to 'D'.*choices=A,B,D"):
+        logitbook.extract("multiple-choice", rows, model=model)

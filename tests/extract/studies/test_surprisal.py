@@ -89,3 +89,19 @@ def test_a_column_that_varies_in_any_text_is_no_factor_of_texts(model):
     table = logitbook.analyze("surprisal", by="critical")
     assert table.filter(metric="surprisal_bits").select("critical", "n").rows() == [(0, 3), (1, 1)]
     assert "perplexity" not in table["metric"]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "text"), [([3, 1, 2], "The cat sat."), ([4, 4, 4], "sat. The cat"), (["SOV"] * 3, "sat. The cat")]
+)
+def test_a_column_called_order_counts_only_if_it_numbers_the_words(model, numbers, text):
+    rows = {"item": [1] * 3, "order": numbers, "word": ["sat.", "The", "cat"]}
+    assert logitbook.extract("surprisal", rows, model=model)["continuation"].to_list() == [text]
+
+
+def test_a_column_that_may_name_the_texts_is_asked_about(model):
+    rows = {"Passage ID": [1, 1, 2, 2], "word": ["The", "cat.", "A", "dog."]}
+    with pytest.raises(logitbook.InputError, match="does 'Passage ID' tell the texts apart"):
+        logitbook.extract("surprisal", rows, model=model)
+    for chosen, texts in [("passage_id", ["The cat.", "A dog."]), ("", ["The cat. A dog."])]:
+        assert logitbook.extract("surprisal", rows, model=model, id=chosen)["continuation"].to_list() == texts
