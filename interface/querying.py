@@ -13,6 +13,7 @@ import duckdb
 from logitbook.store import DEFAULT_STORE, InputError, LogitbookError, Store
 from logitbook.store.connection import in_memory
 from logitbook.store.errors import explained
+from logitbook.store.quoting import identifier
 
 if TYPE_CHECKING:
     import polars as pl
@@ -38,7 +39,26 @@ def sql(
     sheet: str | None = None,
 ) -> pl.DataFrame:
     """Run a read-only query. `tables` names your own files or frames to join, read by `encoding` and `sheet`."""
-    return fetched(query, parameters, store, tables or {}, lambda answer: answer.pl(), encoding=encoding, sheet=sheet)
+    return fetched(query, parameters, store, tables or {}, _as_polars, encoding=encoding, sheet=sheet)
+
+
+def _as_polars(answer: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    """Polars has no calendar intervals. As durations, their months have 30 days, as in DuckDB's own fetchall."""
+    import polars as pl
+
+    kinds, intervals = answer.types, [at for at, kind in enumerate(answer.types) if kind == "INTERVAL"]
+    if intervals:
+        columns = (f"epoch_us(#{at + 1})" if at in intervals else f"#{at + 1}" for at in range(len(kinds)))
+        named = (f"{column} AS {identifier(name)}" for column, name in zip(columns, answer.columns, strict=True))
+        answer = answer.project(", ".join(named))
+    try:
+        rows = answer.pl()
+    except pl.exceptions.ComputeError:
+        raise InputError(
+            "A polars frame cannot hold a UNION, or an INTERVAL inside a list, struct or map. "
+            f"Cast that column, as in x::VARCHAR. The query gives: {', '.join(map(str, kinds))}."
+        ) from None
+    return rows.with_columns(pl.nth(intervals).cast(pl.Duration("us")))
 
 
 def fetched[T](

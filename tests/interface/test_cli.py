@@ -1,6 +1,7 @@
 import csv
 import json
 import subprocess
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,15 @@ def test_sql_joins_the_users_own_file(scored, cli):
     Path("ratings.tsv").write_text("item\trating\n007\t4.5\n008\t2\n")
     query = "SELECT sum(rating) AS total FROM scores JOIN ratings USING (item)"
     assert cli("sql", query, "--with", "ratings=ratings.tsv", "--format", "json").rows == [{"total": 6.5}]
+
+
+def test_sql_gives_intervals_as_durations_and_explains_what_polars_cannot_hold():
+    options = {"tables": {"mine": {"n": [1]}}}
+    found = logitbook.sql("SELECT INTERVAL 1 DAY AS d, ?::HUGEINT AS d, to_months(n) FROM mine", [1], **options)
+    assert found.rows() == [(timedelta(1), 1, timedelta(30))]
+    for value in ("[INTERVAL 1 DAY]", "union_value(a := 1)"):
+        with pytest.raises(logitbook.InputError, match="Cast that column"):
+            logitbook.sql(f"SELECT {value}", **options)
 
 
 def test_a_dry_run_shows_prompts_and_writes_nothing(cli, folder, no_loading):
