@@ -14,7 +14,7 @@ import polars as pl
 from formulaic.parser.types import Term
 
 from logitbook.analysis.frames import column, holds_numbers, numbers
-from logitbook.analysis.regression.formula import Formula
+from logitbook.analysis.regression.formula import Formula, alias, shown, spelled
 from logitbook.store.errors import InputError, first_line
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,7 @@ def complete_rows(table: pl.DataFrame) -> pl.Series:
 
 
 def matrix(terms: str, table: pl.DataFrame) -> Any:
+    table = table.hstack([values.alias(alias(values.name)) for values in table if alias(values.name) in terms])
     with _building(terms):
         sample = _one_of_each(table)
         parsed = formulaic.Formula(terms)
@@ -72,7 +73,7 @@ def matrix(terms: str, table: pl.DataFrame) -> Any:
         width = sum(prod(widths.get(factor, 1) for factor in own) for own in products)
         if width > MOST_COLUMNS or len(table) * width > MOST_CELLS:
             raise InputError(
-                f"{terms.strip()!r} has up to {width:,} columns of {len(table):,} rows. "
+                f"{shown(terms)!r} has up to {width:,} columns of {len(table):,} rows. "
                 f"The limits are {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells."
             )
         return _built(parsed, table)
@@ -89,7 +90,7 @@ def _building(terms: str) -> Iterator[None]:
         with warnings.catch_warnings(action="ignore"):
             yield
     except (formulaic.errors.FormulaicError, SyntaxError, ValueError, TypeError, LookupError) as error:
-        raise InputError(f"Cannot build the terms {terms.strip()!r}: {first_line(error)}") from None
+        raise InputError(f"Cannot build the terms {shown(terms)!r}: {spelled(first_line(error))}") from None
 
 
 def make_design(formula: Formula, table: pl.DataFrame) -> Design:
@@ -101,8 +102,10 @@ def make_design(formula: Formula, table: pl.DataFrame) -> Design:
         raise InputError("A formula needs one response. For a sum, write I(a + b).")
     for name, values in (*outcome.items(), *predictors.items()):
         if wrong := np.count_nonzero(~np.isfinite(values.to_numpy(float))):
-            raise InputError(f"{name} is not finite in {wrong:,} rows, as a logarithm is at 0. Leave them out first.")
-    design = Design(outcome.to_numpy(float)[:, 0], predictors.to_numpy(float), list(predictors.columns))
+            raise InputError(
+                f"{spelled(name)} is not finite in {wrong:,} rows, as a logarithm is at 0. Leave them out first."
+            )
+    design = Design(outcome.to_numpy(float)[:, 0], predictors.to_numpy(float), list(map(spelled, predictors.columns)))
     _require_independent(design)
     return design
 

@@ -1,6 +1,7 @@
 """Formulas in R's notation. Formulaic evaluates terms as Python, so each is first checked to be plain arithmetic."""
 
 import ast
+import keyword
 import re
 import warnings
 from dataclasses import dataclass
@@ -14,7 +15,36 @@ _LARGEST_ORDER = 20  # of a power, a polynomial or a spline
 MOST_TERMS = 2000
 _RANDOM = re.compile(r"\+\s*\(((?:[^()|]|\([^()|]*\))+)\|([^()|]+)\)")
 _QUOTED = re.compile(r"`([^`]+)`")
+_ALIAS = re.compile(r"\b_quoted_((?:[0-9a-f]{2})+)_\b")
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.MatMult, ast.Div, ast.USub, ast.UAdd)
+
+
+def alias(name: str) -> str:
+    """A plain identifier that stands for a backticked name, so that no parser ever reads the name itself."""
+    return f"_quoted_{name.encode(errors='replace').hex()}_"
+
+
+def with_aliases(formula: str) -> str:
+    def replaced(match: re.Match[str]) -> str:
+        is_plain = re.fullmatch(r"[A-Za-z]\w*", name := match[1], re.ASCII) and not keyword.iskeyword(name)
+        return f" {name if is_plain and name not in FUNCTIONS else alias(name)} "  # `x` and x are one variable.
+
+    return _QUOTED.sub(replaced, formula)
+
+
+def spelled(terms: str) -> str:
+    """With names for the aliases, for people to read. A name that is a whole factor needs no backticks."""
+
+    def name(match: re.Match[str]) -> str:
+        is_whole = terms[: match.start()][-1:] in ("", ":") and terms[match.end() :][:1] in ("", ":", "[")
+        own = bytes.fromhex(match[1]).decode(errors="replace")
+        return own if is_whole else f"`{own}`"
+
+    return _ALIAS.sub(name, terms)
+
+
+def shown(terms: str) -> str:
+    return spelled(one_line(terms))
 
 
 @dataclass(frozen=True)
@@ -27,7 +57,7 @@ class Random:
 
 @dataclass(frozen=True)
 class Formula:
-    fixed: str  # with the response
+    fixed: str  # with the response, and with aliases, as the random terms are
     random: list[Random]
     variables: list[str]  # of the response and the fixed and random terms
     response: list[str]
@@ -40,7 +70,7 @@ class Formula:
 
 
 def parse_formula(text: str) -> Formula:
-    response, tilde, terms = one_line(text.replace("^", "**")).partition("~")
+    response, tilde, terms = one_line(with_aliases(text).replace("^", "**")).partition("~")
     if not tilde or not response.strip() or len(text) > _LONGEST:
         raise InputError(f"A formula should look like rt ~ surprisal_bits + length, not {text[:200]!r}.")
     terms = "1 + " + terms
@@ -59,7 +89,7 @@ def parse_formula(text: str) -> Formula:
 
 def _random_effects(terms: str, group: str) -> list[Random]:
     """a/b stands for a, and b within a."""
-    nested = [[name.strip(" `") for name in level.split(":")] for level in group.split("/")]
+    nested = [[spelled(name.strip()) for name in level.split(":")] for level in group.split("/")]
     return [
         Random(terms.strip(), tuple(name for level in nested[:depth] for name in level))
         for depth in range(1, len(nested) + 1)
@@ -72,33 +102,27 @@ class _Checker:
         self.categories: set[str] = set()
         self.operands: set[str] = set()
         self._formula = formula
-        self._quoted: dict[str, str] = {}
 
     def check(self, terms: str) -> None:
-        def placeholder(match: re.Match[str]) -> str:
-            self._quoted[name := f"quoted_{len(self._quoted)}_"] = match[1]
-            return f" {name} "
-
-        source = _QUOTED.sub(placeholder, terms)
         try:
             # Quotes, brackets and comments could hide code from this reading that Formulaic would find.
-            if re.search(r"[^\w\s+\-*/:^().,=<>!]", source) or re.search(r"[^\w. -]", "".join(self._quoted.values())):
+            if re.search(r"[^\w\s+\-*/:^().,=<>!]", terms):
                 raise SyntaxError
             with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(source.replace(":", "@").strip(), mode="eval").body
+                tree = ast.parse(terms.replace(":", "@").strip(), mode="eval").body
             self._visit(tree)
             if _count_terms(tree) > MOST_TERMS:
                 raise InputError(f"The formula {self._formula!r} multiplies out to more than {MOST_TERMS:,} terms.")
         except SyntaxError, RecursionError, MemoryError, OverflowError:
             raise InputError(
                 f"Cannot read the formula {self._formula!r}. It may hold columns, numbers, + - * / : ^, (1 | group) "
-                f"and {', '.join(FUNCTIONS)}. Put `backticks` around a name with spaces or dots."
+                f"and {', '.join(FUNCTIONS)}. Put `backticks` around a name with other signs or spaces."
             ) from None
 
     def _visit(self, node: ast.expr) -> None:
         match node:
             case ast.Name(name):
-                self.variables[self._quoted.get(name, name)] = None
+                self.variables[spelled(name)] = None
             case ast.Constant(int() | float()):
                 pass
             case ast.BinOp(left, ast.Pow(), ast.Constant(int() | float() as power)) if power <= _LARGEST_ORDER:
@@ -115,7 +139,7 @@ class _Checker:
                 self._visit(right)
             case ast.Call(ast.Name(function), [first, *orders], keywords):
                 require_known("function for formulas called", [function], FUNCTIONS)
-                for order in [*orders, *(keyword.value for keyword in keywords)]:
+                for order in [*orders, *(named.value for named in keywords)]:
                     if not (isinstance(order, ast.Constant) and order.value in range(_LARGEST_ORDER + 1)):
                         raise SyntaxError
                 self._visit(first)
@@ -123,14 +147,14 @@ class _Checker:
                 if function == "C" and not isinstance(first, ast.Name | ast.Compare):
                     raise InputError(f"In {self._formula!r}, C() should hold a column or a comparison.")
                 if function == "C" and isinstance(first, ast.Name):
-                    self.categories.add(self._quoted.get(first.id, first.id))
+                    self.categories.add(spelled(first.id))
             case _:
                 raise SyntaxError
 
     def _note_operands(self, node: ast.AST, is_operand: bool) -> None:
         """Python would also multiply a text, to any length."""
         if isinstance(node, ast.Name) and is_operand:
-            self.operands.add(self._quoted.get(node.id, node.id))
+            self.operands.add(spelled(node.id))
         is_operand = isinstance(node, ast.BinOp) or (is_operand and not isinstance(node, ast.Compare))
         for child in node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node):
             self._note_operands(child, is_operand)

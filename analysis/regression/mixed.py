@@ -10,7 +10,7 @@ import polars as pl
 
 from logitbook.analysis.regression.design import Design, matrix
 from logitbook.analysis.regression.fixed import Fit
-from logitbook.analysis.regression.formula import Random
+from logitbook.analysis.regression.formula import Random, spelled
 from logitbook.store.errors import InputError
 
 MOST_GROUPS = 5000
@@ -22,7 +22,8 @@ _ADVICE = "For other designs, leave the random terms out and use --cluster, as i
 def fit_mixed(design: Design, random: list[Random], table: pl.DataFrame) -> Fit:
     """Slopes and an intercept for one group, with intercepts nested in it. Or only intercepts, which may be crossed."""
     codes = {
-        effect: table.select(pl.struct(effect.group).rank("dense") - 1).to_series().to_numpy() for effect in random
+        effect: pl.DataFrame([table[name] for name in effect.group]).to_struct().rank("dense").to_numpy() - 1
+        for effect in random
     }
     for effect, own in codes.items():
         if not 2 <= own.max() + 1 < len(table):
@@ -48,10 +49,11 @@ def fit_mixed(design: Design, random: list[Random], table: pl.DataFrame) -> Fit:
 
     others = [(f"sd(Intercept | {name})", np.sqrt(v)) for name, v in zip(components.names, result.vcomp, strict=True)]
     singular = (result.vcomp < 1e-4 * result.scale).any()
+    terms = [] if slopes is None else list(map(spelled, slopes.columns))
     if slopes is not None:
-        others[:0] = _covariances(result.cov_re / np.outer(scales, scales), list(slopes.columns), _name(outer))
+        others[:0] = _covariances(result.cov_re / np.outer(scales, scales), terms, _name(outer))
         singular |= np.linalg.eigvalsh(result.cov_re).min() < 1e-4 * result.scale
-    dfs = _degrees_of_freedom(design, codes, {outer: [] if slopes is None else list(slopes.columns)})
+    dfs = _degrees_of_freedom(design, codes, {outer: terms})
     remark = "singular fit: a random effect has no variance of its own" if singular else None
     others.append(("sd(residual)", np.sqrt(result.scale)))
     errors = np.sqrt(_fixed_covariance(result).diagonal())

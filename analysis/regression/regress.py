@@ -12,7 +12,7 @@ from logitbook.analysis.frames import column, find, with_versions_as_one_item
 from logitbook.analysis.intervals import ESTIMATE, StudentT
 from logitbook.analysis.regression.design import complete_rows, make_design, variables
 from logitbook.analysis.regression.fixed import Fit, fit_fixed
-from logitbook.analysis.regression.formula import Formula, parse_formula
+from logitbook.analysis.regression.formula import Formula, parse_formula, shown, with_aliases
 from logitbook.analysis.regression.held_out import held_out_gain
 from logitbook.analysis.regression.mixed import fit_mixed
 from logitbook.store.errors import InputError, require_known
@@ -43,7 +43,8 @@ def regress(
     require_known("family", [family], FAMILIES)
     formulas = [parse_formula(formula)]
     if baseline is not None:
-        formulas.append(parse_formula(baseline if "~" in baseline else f"{formula.partition('~')[0]} ~ {baseline}"))
+        response = shown(formulas[0].fixed.partition("~")[0] + "~")
+        formulas.append(parse_formula(baseline if "~" in with_aliases(baseline) else f"{response} {baseline}"))
     if any(one.random for one in formulas) and (family != "linear" or cluster or baseline):
         raise InputError("Random terms go with a linear model, with no --cluster or --baseline. Use one or the other.")
 
@@ -110,7 +111,7 @@ def _results(
     random = formulas[0].random
     fit = fit_mixed(design, random, values) if random else fit_fixed(design, family, clusters)
     if fit.failure or fit.remark:
-        log.warning("%s: %s.", " ".join(formulas[0].fixed.replace("1 + ", "", 1).split()), fit.failure or fit.remark)
+        log.warning("%s: %s.", shown(formulas[0].fixed.replace("1 + ", "", 1)), fit.failure or fit.remark)
     common = {"n": len(values), "n_clusters": fit.n_clusters, "converged": not fit.failure}
     yield from (common | term for term in _terms(fit, design.terms))
     yield from (common | {"term": name, "estimate": value} for name, value in fit.others)

@@ -111,6 +111,9 @@ def test_the_held_out_gain_is_near_its_known_value_and_on_identical_rows():
         ("y ~ {__import__('os').mkdir('made')}", "Cannot read the formula"),
         ("y ~ I(x.__class__)", "Cannot read the formula"),
         ("y ~ eval(x)", "no function"),
+        ("y ~ `eval`(x)", "no function"),
+        ("y ~ I(`open('made', 'w')`)", "no column"),
+        ("y ~ `x", "Cannot read the formula"),
         ("y ~ I(9^9^9)", "Cannot read the formula"),
         ("y ~ knid", "Did you mean 'kind'"),
         ("y ~ log(x)", "not finite"),
@@ -122,6 +125,26 @@ def test_a_bad_formula_is_refused(table, formula, message):
     with pytest.raises(logitbook.InputError, match=message):
         logitbook.regress(formula, table)
     assert not Path("made").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["RT (ms)", "RT [ms]", "a ~ b + (1 | c)", "$ a m^2", "*", "x  %", "लंबाई", "log", "open('made', 'w')"]
+)
+def test_a_backticked_name_may_hold_anything(table, name):
+    for column, formula, baseline in [("y", "{} ~ x", "1"), ("x", "y ~ {0} + I({0}^2)", "{}")]:
+        expected = logitbook.regress(formula.format(column), table, baseline=baseline.format(column))
+        quoted, renamed = f"`{name}`", pl.DataFrame([own.alias(name) if own.name == column else own for own in table])
+        fit = logitbook.regress(formula.format(quoted), renamed, baseline=baseline.format(quoted))
+        assert fit["estimate"].to_list() == approx(expected["estimate"].to_list())
+    assert fit["term"][1:3].to_list() == [name, f"I({quoted} ** 2)"]
+    assert not Path("made").exists()
+
+
+def test_random_terms_take_backticked_names(table):
+    renamed = table[:200].rename({"x": "x (cm)", "item": "item: a/b"})
+    fit = logitbook.regress("y ~ `x (cm)` + (`x (cm)` | `item: a/b`)", renamed)
+    assert fit.drop("term").equals(logitbook.regress("y ~ x + (x | item)", table[:200]).drop("term"))
+    assert "sd(x (cm) | item: a/b)" in fit["term"]
 
 
 def test_a_file_is_joined_with_no_store_and_its_gaps_are_counted(table, cli):
