@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from logitbook.analysis.intervals import Estimate, wilson, wilson_limits, within
+from logitbook.analysis.intervals import Estimate, t_interval, wilson, wilson_limits, within
 from logitbook.analysis.jackknife import Jackknife, Units, jackknife
 from logitbook.analysis.metrics import MSE, RATE, Metric
 from logitbook.analysis.observations import Observations
@@ -42,11 +42,11 @@ def _ece(confidence: np.ndarray, correct: np.ndarray, units: Units) -> Jackknife
 
 def _ece_interval(error: Jackknife) -> Estimate:
     """How much too high the estimate is cannot be known, so only the lower limit allows for it."""
-    return replace(within(0, 1)(error), ci_high=within(0, 1)(replace(error, pull=0)).ci_high)
+    return replace(t_interval(error), ci_high=t_interval(replace(error, pull=0)).ci_high)
 
 
-BRIER = Metric(_brier, MSE.interval, ("confidence", "correct"))
-ECE = Metric(_ece, _ece_interval, ("confidence", "correct"))
+BRIER = Metric(_brier, within(0, 1, MSE.interval), ("confidence", "correct"))
+ECE = Metric(_ece, within(0, 1, _ece_interval), ("confidence", "correct"))
 
 
 def _bin_interval(share: Jackknife) -> Estimate:

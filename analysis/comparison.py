@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from logitbook.analysis.intervals import ESTIMATE, Estimate, StudentT, t_interval, wilson, within
+from logitbook.analysis.intervals import ESTIMATE, Estimate, Interval, StudentT, of_difference
 from logitbook.analysis.jackknife import ALPHA, Jackknife, Unpaired, difference
 from logitbook.analysis.observations import Observations, stack_tables
 from logitbook.analysis.pairing import Comparison, Pair, paired
@@ -50,7 +50,8 @@ def disagreements(observations: Observations, comparison: Comparison) -> pl.Data
     """The items on which two sides differ, the largest difference first."""
     found, tables = paired(replace(observations.require_plain(), noted=(), counted=()), comparison), []
     for rest, pair in ((rest, pair) for rest, pairs in found for pair in pairs):
-        score = pl.col("x").sum() / pl.col("y").sum()
+        is_defined = pl.col("x").is_not_nan()  # A short text has no BLEU.
+        score = (pl.col("x").filter(is_defined).sum() / pl.col("y").filter(is_defined).sum()).fill_nan(None)
         first = pair.first.group_by(pair.key).agg(
             *(pl.col(name).min() for name in ("dataset", "item", "trial_id") if name != pair.key), value_a=score
         )
@@ -85,7 +86,7 @@ def _tests(observations: Observations, pair: Pair, comparison: Comparison) -> It
     common |= {"dtypes_differ": dtypes.n_unique() > 1 if len(dtypes) else None}
     seconds = observations.statistics(pair.second)
     for metric, (first, interval) in observations.statistics(pair.first).items():
-        result = _test(first, seconds[metric][0], pair.is_paired, interval is wilson, comparison)
+        result = _test(first, seconds[metric][0], pair.is_paired, of_difference(interval), comparison)
         if not pair.is_paired:
             result["ci_method"] = result["ci_method"] and f"unpaired {result['ci_method']}"
             result["reason"] = "; ".join(filter(None, [f"unpaired, as {apart}", result["reason"]]))
@@ -93,14 +94,14 @@ def _tests(observations: Observations, pair: Pair, comparison: Comparison) -> It
 
 
 def _test(
-    first: Jackknife, second: Jackknife, is_paired: bool, is_rate: bool, comparison: Comparison
+    first: Jackknife, second: Jackknife, is_paired: bool, interval: Interval, comparison: Comparison
 ) -> dict[str, Any]:
     change = replace(difference(first, second), n=min(first.n, second.n)) if is_paired else Unpaired.of(first, second)
     if reason := change.no_interval or first.no_interval or second.no_interval:
         value = None if change.undefined else change.value
         found = Estimate(value, None, None, None, change.n, change.n_clusters, None, reason)
     else:
-        found = (within(-1, 1) if is_rate else t_interval)(change)
+        found = interval(change)
     result = asdict(found)
     result |= {
         "difference": result.pop("estimate"),

@@ -95,14 +95,31 @@ def t_interval(statistic: Jackknife) -> Limits:
     return *StudentT.of(statistic).limits, "adjusted jackknife t" if statistic.floor else "jackknife t"
 
 
-def within(lowest: float, highest: float) -> Interval:
-    def bounded(statistic: Jackknife) -> Estimate:
-        found = t_interval(statistic)
+@dataclass(frozen=True)
+class Bounded:
+    """An interval that ends where the metric's possible values do."""
+
+    lowest: float
+    highest: float
+    unbounded: Interval
+
+    def __call__(self, statistic: Jackknife) -> Estimate:
+        found = self.unbounded(statistic)
         if found.ci_low is None or found.ci_high is None:
             return found
+        # Rounding, or scores from elsewhere, can put the estimate itself outside.
+        lowest, highest = min(self.lowest, statistic.value), max(self.highest, statistic.value)
         return replace(found, ci_low=max(found.ci_low, lowest), ci_high=min(found.ci_high, highest))
 
-    return bounded
+
+def within(lowest: float, highest: float, unbounded: Interval = t_interval) -> Interval:
+    return Bounded(lowest, highest, unbounded)
+
+
+def of_difference(own: Interval) -> Interval:
+    """For the difference of two values that have this interval."""
+    span = own.highest - own.lowest if isinstance(own, Bounded) else {wilson: 1, fisher_z: 2}.get(own, math.inf)
+    return within(-span, span)
 
 
 @interval

@@ -35,8 +35,8 @@ LINE: dict[str, Interval] = {"sensitivity": t_interval, "intercept": t_interval,
 RATIO: dict[str, Interval] = {
     "gler": fieller,
     "gler_clipped": _clipped,
-    "label_effect": t_interval,
-    "gain_over_zero_shot": t_interval,
+    "label_effect": within(-1, 1),
+    "gain_over_zero_shot": within(-1, 1),
 }
 
 

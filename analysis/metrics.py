@@ -141,9 +141,11 @@ def _standard(values: np.ndarray) -> np.ndarray:
 
 
 MEAN = Metric(_mean, t_interval)
+NOT_NEGATIVE = Metric(_mean, within(0, np.inf))
+LOGPROB = Metric(_mean, within(-np.inf, 0))
 RATE = Metric(_rate, wilson)
 RATE_DIFFERENCE = Metric(_rate_difference, within(-1, 1), has_terms=True)  # of two outcomes of each trial
-PERPLEXITY = Metric(_perplexity, log_scale)
+PERPLEXITY = Metric(_perplexity, within(1, np.inf, log_scale))
 MSE = Metric(_mse, chi_square, ("truth", "predicted"))
 BALANCED_ACCURACY = Metric(_balanced_accuracy, within(0, 1), ("label", "predicted label"), by_dataset=True)
 MACRO_F1 = Metric(_macro_f1, within(0, 1), ("label", "predicted label"), by_dataset=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitbook.analysis.intervals import StudentT, t_interval
+from logitbook.analysis.intervals import StudentT, within
 from logitbook.analysis.label_effects import label_effects
 from logitbook.analysis.observations import Observations
 from logitbook.analysis.random_effects import SPREAD, random_effects
@@ -81,6 +81,6 @@ ANALYSIS = Analysis(
     own_factors=("template", "method", "scoring", "k", "condition", "share"),
     partial_factors=("k", "seed", "share"),
     noted=NOTED,
-    summaries=[label_effects("accuracy", gain_over_chance=t_interval), label_effects("macro_f1", "_f1")],
+    summaries=[label_effects("accuracy", gain_over_chance=within(-1, 1)), label_effects("macro_f1", "_f1")],
     tables={"spread": spread},
 )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from logitbook.analysis import frames
-from logitbook.analysis.metrics import MEAN, PEARSON, RATE, SPEARMAN, TIE
+from logitbook.analysis.metrics import LOGPROB, PEARSON, RATE, SPEARMAN, TIE
 from logitbook.analysis.observations import Observations
 from logitbook.analysis.sample import Sample, observed
 from logitbook.analysis.studies.prompting_findings import DIRECT, DISTANCES, OWN_FACTORS, alignment, findings
@@ -114,7 +114,7 @@ _RATES = ("accuracy", "accuracy_good_first", "accuracy_bad_first", "first_option
 ANALYSIS = Analysis(
     observe,
     metrics={
-        "logprob": MEAN,
+        "logprob": LOGPROB,
         **dict.fromkeys(_RATES, RATE),
         "pearson": replace(PEARSON, by_dataset=True),
         "spearman": replace(SPEARMAN, by_dataset=True),

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from logitbook.analysis.metrics import MEAN
+from logitbook.analysis.metrics import LOGPROB
 from logitbook.analysis.sample import Sample, observed
 from logitbook.analysis.study import Analysis
 
@@ -17,4 +17,4 @@ def observe(sample: Sample) -> pl.DataFrame:
     )
 
 
-ANALYSIS = Analysis(observe, {"logprob": MEAN, "logprob_per_token": MEAN}, headline=("logprob",))
+ANALYSIS = Analysis(observe, {"logprob": LOGPROB, "logprob_per_token": LOGPROB}, headline=("logprob",))

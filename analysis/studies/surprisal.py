@@ -5,7 +5,7 @@ import math
 
 import polars as pl
 
-from logitbook.analysis.metrics import MEAN, PERPLEXITY
+from logitbook.analysis.metrics import NOT_NEGATIVE, PERPLEXITY
 from logitbook.analysis.runs import Run
 from logitbook.analysis.sample import Sample, observed
 from logitbook.analysis.study import Analysis
@@ -51,12 +51,12 @@ def observe(sample: Sample) -> pl.DataFrame:
 ANALYSIS = Analysis(
     observe,
     {
-        "surprisal_bits": MEAN,
-        "surprisal_corrected_bits": MEAN,
+        "surprisal_bits": NOT_NEGATIVE,
+        "surprisal_corrected_bits": NOT_NEGATIVE,
         "perplexity": PERPLEXITY,
-        "bits_per_byte": MEAN,
+        "bits_per_byte": NOT_NEGATIVE,
         "pseudo_perplexity": PERPLEXITY,
-        "pseudo_bits_per_byte": MEAN,
+        "pseudo_bits_per_byte": NOT_NEGATIVE,
     },
     headline=("surprisal_bits",),
 )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from logitbook.analysis.intervals import t_interval
+from logitbook.analysis.intervals import t_interval, within
 from logitbook.analysis.jackknife import Jackknife, combine, slope_weights, weighted
 from logitbook.analysis.observations import Observations, Summary, mean_over_datasets
 from logitbook.analysis.sample import Sample
@@ -58,7 +58,7 @@ ANALYSIS = Analysis(
     summaries=[
         Summary(
             "accuracy",
-            {"recognition": t_interval},
+            {"recognition": within(-1, 1)},
             lambda observations: replace(observations, rows=observations.rows.filter(condition="random")),
             _recognition,
         ),

@@ -11,7 +11,7 @@ from sklearn.calibration import calibration_curve
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestPower
 
-from logitbook import InputError, analysis
+from logitbook import InputError, analysis, compare
 from logitbook.analysis import mean, rate
 
 
@@ -149,3 +149,10 @@ def test_no_interval_has_no_width():
     same = [0.1, 0.7, 0.3, 0.9]
     for found in (mean([0.1] * 7), mean([0, 0]), analysis.pearson(same, same), analysis.mse(same, same)):
         assert (found.ci_low, found.ci_high, found.reason) == (None, None, "the value is the same in every cluster")
+
+
+def test_limits_of_scores_and_their_differences_stay_in_range():
+    assert analysis.brier([0.9, 0.2, 0.1], [0, 0, 0]).ci_high == 1
+    rows = {"model": [*"aaabbb"], "item": [1, 2, 3] * 2, "label": [*"xyxxyx"], "called": [*"xyxyxx"]}
+    found = compare(rows, value="label,called", metric="macro_f1")
+    assert -1 <= found["ci_low"][0] < found["ci_high"][0] == 1
