@@ -26,6 +26,17 @@ def own_conditions(subject: Subject, *, of_words: bool) -> list[str]:
     return [name for name in types if name in found][:_MOST_CONDITIONS]
 
 
+def varied_factors(subject: Subject) -> list[str]:
+    """The study's own, and the crossed ones."""
+    return [*subject.analysis.own_factors, *(name for name in subject.factors if name != "dataset")]
+
+
+def naming_factors(subject: Subject) -> list[str]:
+    """Those that tell the trials of one item apart, for an example's heading."""
+    named = [name for name in subject.run.factor_types if normal(name) in ("condition", "cond")]
+    return list(dict.fromkeys([*varied_factors(subject), *named, *own_conditions(subject, of_words=False)]))
+
+
 def _with_few_levels(subject: Subject, view: str, names: Collection[str], also: str = "true") -> set[str]:
     if not names:
         return set()

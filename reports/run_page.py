@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from logitbook.reports import charts
-from logitbook.reports.conditions import own_conditions
+from logitbook.reports.conditions import naming_factors, own_conditions
 from logitbook.reports.examples import examples, sampled_trials
 from logitbook.reports.measures import A_MINUS_B, POINTS, Measure, stated
 from logitbook.reports.parts import Examples, Figure, Finding, Findings, Note, Part, Result, Table
@@ -114,5 +114,5 @@ def _trend(subject: Subject, measure: Measure, pooled: Result) -> Iterator[Figur
 def _examples(subject: Subject, study: StudyPage) -> Examples:
     model, each = subject.models["model"][-1], study.example_for_each
     trials = sampled_trials(subject.run, model, 1 if each else 3, each)
-    found = examples(subject.run, [[(model, trial)] for trial in trials], study.labels, subject.analysis.own_factors)
+    found = examples(subject.run, [[(model, trial)] for trial in trials], study.labels, naming_factors(subject))
     return Examples("Examples", f"From {model}, picked at random. {SHADING}", found)

@@ -7,6 +7,7 @@ import polars as pl
 
 from logitbook.analysis.jackknife import ALPHA
 from logitbook.reports import charts
+from logitbook.reports.conditions import naming_factors
 from logitbook.reports.examples import SHUFFLED, example_sets
 from logitbook.reports.measures import A_MINUS_B, Measure, Row, counted, interval, p_value
 from logitbook.reports.parts import Examples, Figure, Finding, Findings, Note, Part, Result, Table
@@ -76,7 +77,7 @@ def _disagreements(subject: Subject, study: StudyPage, a: str, b: str) -> Iterat
     distinct = rows.filter(pl.struct("trial_id", "trial_id_b", pl.col("difference").sign()).is_first_distinct())
     sides = [distinct.filter(pl.col("difference") * sign > 0).select("trial_id", "trial_id_b") for sign in (1, -1)]
     pairs = [[[(a, of_a), (b, of_b)] for of_a, of_b in trials[:_EXAMPLES_A_SIDE].rows()] for trials in sides]
-    sets = example_sets(subject.run, pairs, study.labels, subject.analysis.own_factors)
+    sets = example_sets(subject.run, pairs, study.labels, naming_factors(subject))
     for (first, second), trials, shown in zip([(a, b), (b, a)], sides, sets, strict=True):
         if len(trials):
             caption = f"This holds in {counted(len(trials), 'trials')}. The largest differences come first. {SHADING}"

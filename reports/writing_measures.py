@@ -29,7 +29,8 @@ MEASURES = {
 }
 
 _OVERLAP = (
-    "BLEU is corpus BLEU-4 on lower-cased Treebank tokens. ROUGE is the mean F1 of stems, and METEOR is NLTK's. "
+    "BLEU is corpus BLEU-4 on lower-cased Treebank tokens. It has sacreBLEU's exponential smoothing, so one shared "
+    "word scores above 0, and it does not suit short answers. ROUGE is the mean F1 of stems, and METEOR is NLTK's. "
     "The paper's METEOR and ROUGE-L are on other scales."
 )
 METHODS = {
@@ -41,7 +42,7 @@ METHODS = {
     **dict.fromkeys(["bleu", "meteor", "rouge"], _OVERLAP),
     "ted": "A tree distance counts the edits between two parses without words, cut two levels below the root. "
     "Outputs that have no parse are left out.",
-    "copy": "An output is a copy if it has the source's letters and digits, whatever their case.",
+    "copy": "An output is a copy if it has the source's letters, accents and digits, whatever their case.",
     "repetition": "rep-n is the share of n-grams that repeat an earlier one of their text, and diversity the product "
     "of 1 - rep-n for n = 2, 3, 4. Longer texts repeat more, so compare the lengths too.",
     "coherence": "Coherence is the cosine between the embeddings of prefix and output, by {encoder}. It does not "

@@ -9,8 +9,9 @@ import polars as pl
 from logitbook.analysis.jackknife import ALPHA
 from logitbook.analysis.observations import POOLED
 from logitbook.reports import charts
+from logitbook.reports.conditions import varied_factors
 from logitbook.reports.examples import SHUFFLED, example_sets
-from logitbook.reports.measures import A_MINUS_B, POINTS, Measure, Row, evidence, interval
+from logitbook.reports.measures import A_MINUS_B, POINTS, Measure, Row, counted, evidence, interval
 from logitbook.reports.parts import Examples, Figure, Finding, Part, Result, Table
 from logitbook.reports.run_page import SHADING, StudyPage
 from logitbook.reports.subject import Subject, varying
@@ -77,13 +78,29 @@ def _by_model(subject: Subject) -> Iterator[Finding]:
     estimates = {measure: estimates_of(subject, measure.metric).sort("estimate") for measure in _headlines(subject)[:2]}
     for model in subject.models["model"]:
         own = {measure: rows.filter(model=model).rows(named=True) for measure, rows in estimates.items()}
-        if model != LABELLED and any(own.values()):
-            yield Finding(f"{model}:", " ".join(_range(rows, measure) for measure, rows in own.items() if rows))
+        sentences = [*(_range(rows, measure) for measure, rows in own.items() if rows), *_undefined(subject, model)]
+        if model != LABELLED and sentences:
+            yield Finding(f"{model}:", " ".join(sentences))
+
+
+def _undefined(subject: Subject, model: str) -> Iterator[str]:
+    """So that a measure is not silently missing, wholly or from a range."""
+    asked = [name for name in subject.analysis.headline if name in subject.estimates.frame["metric"]]
+    for metric in dict.fromkeys([*asked[:2], *(measure.metric for measure in _headlines(subject)[:2])]):
+        rows = subject.estimates.frame.filter(pl.col("dataset") != POOLED, model=model, metric=metric)
+        if reasons := rows.filter(pl.col("estimate").is_null())["reason"].to_list():
+            where = f" in {len(reasons)} of {len(rows)} conditions" * (len(reasons) < len(rows))
+            yield f"{MEASURES[metric].name} is undefined{where}, as {reasons[0]}."
 
 
 def _range(rows: list[dict[str, Any]], measure: Measure) -> str:
     if len(rows) == 1:
         return f"{measure.name} is {_stated(rows[0], measure)}."
+    if (value := measure.show(rows[0]["estimate"])) == measure.show(rows[-1]["estimate"]):
+        bounded = [row for row in rows if row["ci_low"] is not None]
+        widest = max(bounded, key=lambda row: row["ci_high"] - row["ci_low"], default=rows[0])
+        spread = "widest " * bool(bounded) + interval(widest, measure.show)
+        return f"{measure.name} is {value} in each of {len(rows)} conditions ({spread})."
     return f"{measure.name} goes from {_stated(rows[0], measure)} to {_stated(rows[-1], measure)}."
 
 
@@ -107,8 +124,18 @@ def _effects(subject: Subject) -> Iterator[Finding]:
         tested = result.frame.drop_nulls("p_adjusted")
         tested = tested.with_columns(conditions=conditions(subject, tested))
         clear = tested.filter(pl.col("p_adjusted") < ALPHA).sort("p_adjusted").rows(named=True)
-        text = f"{len(clear)} of {len(tested)} paired differences are clear after Holm's correction."
-        yield Finding(f"By {factor}:", text, list(map(_difference, clear[:4])))
+        untested = result.frame.filter(pl.col("p_adjusted").is_null())
+        sentences, verb = [], "is" if 1 in (len(clear), len(tested)) else "are"
+        if len(tested):
+            sentences += [f"{len(clear)} of {_differences(tested)} {verb} clear after Holm's correction."]
+        if len(untested):
+            sentences += [f"{_differences(untested)} cannot be tested, and the table says why."]
+        yield Finding(f"By {factor}:", " ".join(sentences), list(map(_difference, clear[:4])))
+
+
+def _differences(rows: pl.DataFrame) -> str:
+    names = [MEASURES[metric].in_a_sentence for metric in rows["metric"].unique(maintain_order=True)]
+    return f"{counted(len(rows), 'paired differences')} ({', '.join(names)})"
 
 
 def _difference(row: Row) -> str:
@@ -149,7 +176,7 @@ def _tables(subject: Subject) -> Iterator[Table]:
 def _extremes(subject: Subject) -> Iterator[tuple[Measure, str, list[dict[str, Any]], int]]:
     """(A measure, one of its ends, some outputs from there, how many they were picked from)"""
     for measure in _headlines(subject)[:2]:
-        rows = subject.observations.rows.filter(pl.col("y") > 0, metric=measure.metric)
+        rows = subject.observations.rows.filter(pl.col("y") > 0, pl.col("x").is_not_nan(), metric=measure.metric)
         rows = rows.filter(is_given=False) if not rows["is_given"].all() else rows
         rows = rows.with_columns(value=pl.col("x") / pl.col("y")).sort(SHUFFLED, "model")
         value = pl.col("value")
@@ -166,7 +193,7 @@ def _extremes(subject: Subject) -> Iterator[tuple[Measure, str, list[dict[str, A
 def _examples(subject: Subject) -> Iterator[Examples]:
     extremes = list(_extremes(subject))
     trials = [[[(row["model"], row["trial_id"])] for row in chosen] for _, _, chosen, _ in extremes]
-    sets = example_sets(subject.run, trials, (), ("label", *subject.analysis.own_factors))
+    sets = example_sets(subject.run, trials, (), list(dict.fromkeys(["label", *varied_factors(subject)])))
     for (measure, side, chosen, n), shown in zip(extremes, sets, strict=True):
         for example, row in zip(shown, chosen, strict=True):
             example.texts[0] = replace(text := example.texts[0], label=_label(row, measure, text.label))

@@ -1,5 +1,7 @@
+import re
 from pathlib import Path
 
+import polars as pl
 import pytest
 from helpers import ROOT, run_python
 
@@ -65,3 +67,24 @@ def test_a_page_breaks_its_measure_down_by_the_users_conditions(model):
     assert list(logitbook.figures("minimal-pairs")) == ["accuracy", "accuracy-by-attractor"]
     splits = {name.partition("-by-")[2] for name in logitbook.figures("surprisal")}
     assert splits == {"", "condition", "critical", "condition-and-critical"}
+
+
+def test_limits_are_possible_values_and_examples_name_their_condition(model):
+    texts = ["x" * 60, "Hi", "A b c d e f g.", "?"]
+    logitbook.extract(
+        "surprisal", {"id": [1, 1, 2, 2], "length": ["long", "short"] * 2, "text": texts}, model=model, name="run"
+    )
+    lowest = dict(logitbook.analyze("run", by="length").group_by("metric").agg(pl.min("ci_low")).rows())
+    assert lowest["surprisal_bits"] == 0
+    assert lowest["bits_per_byte"] >= 0
+    assert lowest["perplexity"] >= 1
+    assert re.search(r"item \d, length (long|short)", logitbook.report().with_name("run-run.html").read_text())
+
+
+def test_findings_name_what_they_tested_and_give_no_range_of_equal_values(model):
+    data = {"question": ["One?", "Two?", "Three?"], "reference": ["Paris", "Rome", "Oslo"]}
+    options = {"templates": {"plain": "{question}", "qa": "Q: {question}"}, "metrics": "exact_match,bleu"}
+    logitbook.extract("generate", data, model=model, max_new_tokens=1, **options)
+    page = logitbook.report().read_text()
+    assert "Exact match is 0.0% in each of 2 conditions (widest 95% interval 0.0% to 56.1%)." in page
+    assert "0 of 1 paired difference (exact match)" in page
