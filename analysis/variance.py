@@ -35,8 +35,11 @@ def variance_components(observations: Observations, factors: Sequence[str], seed
         *(name for name, column in observations.by.items() if column in columns.values())
     )
     results = []
-    for levels, rows in rest.groups():
-        metric = rows["metric"][0]
+    for levels, group in rest.groups():
+        metric, rows = group["metric"][0], group.filter(pl.col("x").is_not_nan())  # A short text has no BLEU.
+        if rows.is_empty():
+            results.append((levels, {"metric": metric, "source": "residual", "n": 0, "reason": "no trial has a score"}))
+            continue
         scores, effects = (rows["x"] / rows["y"]).to_numpy(), _effects(rows, columns)
         for result in _components(scores, effects, np.random.default_rng(seed)):
             results.append((levels, {"metric": metric, "n": len(rows), **result}))

@@ -1,15 +1,16 @@
 """A reader's accuracy with and without each rationale, overall and in the subsets that could flatter it."""
 
 import re
+import unicodedata
 
 import polars as pl
 
-from logitbook.analysis.metrics import MEAN, RATE, RATE_DIFFERENCE, TIE
+from logitbook.analysis.metrics import NOT_NEGATIVE, RATE, RATE_DIFFERENCE, TIE
 from logitbook.analysis.sample import TRIAL, Sample, lead, observed_difference
 from logitbook.analysis.served import SCORE
 from logitbook.analysis.study import Analysis
 from logitbook.analysis.text.outputs import COUNTED, Outputs, read_outputs
-from logitbook.store.text.units import one_line
+from logitbook.store.text.units import is_mark, one_line
 
 SUBSETS = {
     "all": pl.lit(True),
@@ -22,7 +23,10 @@ SUBSETS = {
 
 def states(rationale: str, answer: str) -> bool:
     """As whole words, whatever their case: "no" is not in "know"."""
-    return bool(re.search(rf"(?<!\w){re.escape(answer.lower())}(?!\w)", one_line(rationale.lower())))
+    text, wanted = (unicodedata.normalize("NFC", one_line(part.lower())) for part in (rationale, answer))
+    found = re.finditer(rf"(?<!\w)(?=({re.escape(wanted)})(?!\w))", text)
+    beside = (text[: match.start()][-1:] + text[match.end(1) :][:1] for match in found)
+    return any(not any(map(is_mark, neighbours)) for neighbours in beside)
 
 
 def observe(sample: Sample) -> pl.DataFrame:
@@ -54,7 +58,7 @@ def _observe(outputs: Outputs) -> pl.DataFrame:
 
 ANALYSIS = Analysis(
     observe,
-    {"accuracy": RATE, "accuracy_without": RATE, "gain": RATE_DIFFERENCE, "leak_rate": RATE, "words": MEAN},
+    {"accuracy": RATE, "accuracy_without": RATE, "gain": RATE_DIFFERENCE, "leak_rate": RATE, "words": NOT_NEGATIVE},
     headline=("accuracy",),
     own_factors=("leakage", "decoder", "subset"),
     partial_factors=("leakage", "decoder"),

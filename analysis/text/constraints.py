@@ -1,27 +1,48 @@
 """Whether an output does what it was asked: has the keywords, the number of units, the last word."""
 
-import json
-import re
+import unicodedata
 from functools import lru_cache
+
+import numpy as np
+import polars as pl
 
 from logitbook.store.text.units import COUNTERS, plain, without_echo, words
 
-_WORD = re.compile(r"[^\W_]+")
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[\p{{L}}\p{{N}}--[{_UNSPACED}]]"
+_TOKEN = "|".join(
+    [
+        r"[a-z](?:\+\+|[+#]\B)",  # Neither C++ nor C# is C.
+        rf"{_LETTER}(?:{_LETTER}|\p{{M}})*",
+        r"[\p{L}\p{N}]\p{M}*",  # With no spaces between words, a keyword may start at any letter.
+        r"[\p{Sm}\p{Sc}\p{So}#%&@]",
+    ]
+)
 
 
-def coverage(text: str, keywords: str) -> tuple[int, int]:
-    """How many of a JSON list of keywords the text has in any inflection, and of how many."""
-    present, wanted = [_lemmas(word) for word in _WORD.findall(text.lower())], json.loads(keywords)
-    anywhere = frozenset().union(*present)
+def coverage(texts: pl.Series, keywords: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """How many of its JSON list of keywords each text has in any inflection, and of how many."""
+    wanted = keywords.str.json_decode(pl.List(pl.String))
+    distinct = wanted.explode().drop_nulls().unique()
+    parts = {keyword: list(map(_lemmas, own)) for keyword, own in zip(distinct, _tokens(distinct), strict=True)}
 
-    def is_present(keyword: str) -> bool:
-        parts = [_lemmas(word) for word in _WORD.findall(keyword.lower())]
-        if len(parts) < 2:
-            return not parts[0].isdisjoint(anywhere) if parts else keyword in text
-        starts = range(len(present) - len(parts) + 1)
-        return any(all(part & present[start + at] for at, part in enumerate(parts)) for start in starts)
+    def count(text: str, tokens: list[str], own: list[str]) -> int:
+        present = list(map(_lemmas, tokens))
+        anywhere = frozenset().union(*present)
+        return sum(_has(parts[keyword], present, anywhere) if parts[keyword] else keyword in text for keyword in own)
 
-    return sum(map(is_present, wanted)), len(wanted)
+    return np.array(list(map(count, texts, _tokens(texts), wanted.to_list()))), wanted.list.len().to_numpy()
+
+
+def _tokens(texts: pl.Series) -> list[list[str]]:
+    return texts.str.normalize("NFC").str.to_lowercase().str.extract_all(_TOKEN).to_list()
+
+
+def _has(parts: list[frozenset[str]], present: list[frozenset[str]], anywhere: frozenset[str]) -> bool:
+    if len(parts) == 1:
+        return not parts[0].isdisjoint(anywhere)
+    starts = range(len(present) - len(parts) + 1)
+    return any(all(part & present[start + at] for at, part in enumerate(parts)) for start in starts)
 
 
 @lru_cache(maxsize=1 << 18)
@@ -36,4 +57,10 @@ def _lemmas(word: str) -> frozenset[str]:
 def produced(text: str, units: str, prefix: str | None, last_word: str | None) -> tuple[int, bool | None]:
     """The number of new units, and whether they end in the last word."""
     new = without_echo(text.partition("##")[0], prefix or "")
-    return COUNTERS[units](new), None if last_word is None else list(map(plain, words(new)[-1:])) == [plain(last_word)]
+    return COUNTERS[units](new), None if last_word is None else any(_is(word, last_word) for word in words(new)[-1:])
+
+
+def _is(word: str, asked: str) -> bool:
+    """Punctuation does not count, but "C" is no "C++" and "5" no "$5"."""
+    signs = (sign for sign in asked if sign in "#%&@" or unicodedata.category(sign) in ("Sm", "Sc", "So"))
+    return plain(word) == plain(asked) and all(sign in word for sign in signs)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from logitbook.analysis.intervals import chi_square, within
-from logitbook.analysis.metrics import MEAN, PERPLEXITY, RATE, TIE, Metric
+from logitbook.analysis.metrics import MEAN, NOT_NEGATIVE, PERPLEXITY, RATE, TIE, Metric
 from logitbook.analysis.sample import TRIAL, Sample, lead
 from logitbook.analysis.served import SCORE
 from logitbook.analysis.study import Analysis
@@ -18,7 +18,6 @@ from logitbook.store.text.wordnet import has_wordnet
 
 _HEIGHTS = ["2", "1", "3", "4", "5", "6", "7", "8"]
 _PERCENT = replace(MEAN, interval=within(0, 100))
-_NOT_NEGATIVE = replace(MEAN, interval=within(0, np.inf))
 
 Found = Iterator[pl.DataFrame]
 
@@ -63,15 +62,15 @@ def _rouge(outputs: Outputs) -> Found:
 
 
 def _copy(outputs: Outputs) -> Found:
-    own, source = (
-        pl.col(name).str.to_lowercase().str.replace_all(r"[^\p{L}\p{N}]", "") for name in ("text", "asked_source")
-    )
-    yield outputs.observed(outputs.having("source"), "copy_rate", own == source)
+    texts = pl.col("text"), pl.col("asked_source").str.normalize("NFC").str.strip_chars()
+    own, source = (text.str.to_lowercase().str.replace_all(r"[^\p{L}\p{M}\p{N}]\p{M}*", "") for text in texts)
+    is_copy = pl.when(source == "").then(texts[0] == texts[1]).otherwise(own == source)
+    yield outputs.observed(outputs.having("source"), "copy_rate", is_copy)
 
 
 def _coverage(outputs: Outputs) -> Found:
     rows = outputs.having("keywords")
-    present, wanted = np.array(list(map(constraints.coverage, rows["text"], rows["asked_keywords"]))).reshape(-1, 2).T
+    present, wanted = constraints.coverage(rows["text"], rows["asked_keywords"])
     yield outputs.observed(rows, "keyword_coverage", present, wanted)
     yield outputs.observed(rows, "all_keywords", present == wanted)
 
@@ -152,14 +151,14 @@ _FAMILIES = {
     "bleu": _Family(_bleu, {"bleu": ngrams.BLEU}),
     "meteor": _Family(_meteor, dict.fromkeys(["meteor", "meteor_no_synonyms"], _PERCENT)),
     "rouge": _Family(_rouge, dict.fromkeys(["rouge_1", "rouge_2", "rouge_l"], _PERCENT)),
-    "ted": _Family(_ted, dict.fromkeys(["ted_r", "ted_e"], _NOT_NEGATIVE)),
+    "ted": _Family(_ted, dict.fromkeys(["ted_r", "ted_e"], NOT_NEGATIVE)),
     "copy": _Family(_copy, {"copy_rate": RATE}),
     "repetition": _Family(
         _repetition, {**dict.fromkeys(["rep_2", "rep_3", "rep_4"], _PERCENT), "diversity": ngrams.DIVERSITY}
     ),
-    "coherence": _Family(_coherence, {"coherence": MEAN}),
+    "coherence": _Family(_coherence, {"coherence": replace(MEAN, interval=within(-1, 1))}),
     "fluency": _Family(_fluency, {"perplexity": PERPLEXITY}),
-    "length": _Family(_length, {"pattern_found": RATE, "words": _NOT_NEGATIVE}),
+    "length": _Family(_length, {"pattern_found": RATE, "words": NOT_NEGATIVE}),
 }
 
 

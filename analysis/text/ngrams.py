@@ -1,6 +1,7 @@
 """N-grams of many texts at once, as hashes, and the metrics that count them."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -66,17 +67,18 @@ def bleu_terms(outputs: pl.Series, references: pl.Series, owners: np.ndarray) ->
 
 
 def bleu(sums: np.ndarray) -> np.ndarray:
-    """Papineni et al. (2002), from 0 to 100. An order with no match is smoothed as in sacreBLEU."""
+    """Papineni et al. (2002), from 0 to 100. An order with no match gets sacreBLEU's smoothing, `exp`."""
     matched, every, reference_length = sums[:4], sums[4:8], sums[8]
     with np.errstate(all="ignore"):
         precisions = np.where(matched > 0, matched, 0.5 ** (matched <= 0).cumsum(0)) / every
         score = 100 * np.exp(np.minimum(1 - reference_length / every[0], 0) + np.log(precisions).mean(0))
-    return np.where((matched[0] > 0) & (every[-1] > 0), score, 0)
+    return np.where(every[-1] > 0, np.where(matched[0] > 0, score, 0), np.nan)
 
 
 def _of_sums(function: Callable[[np.ndarray], np.ndarray], highest: float) -> Metric:
     def statistic(terms: np.ndarray, _: np.ndarray, units: Units) -> Jackknife:
-        return jackknife(terms, function, units, terms.shape[1])
+        found = jackknife(terms, function, units, terms.shape[1])
+        return replace(found, undefined="the outputs have no 4-grams") if found.undefined and found.n else found
 
     return Metric(statistic, within(0, highest), has_terms=True)
 

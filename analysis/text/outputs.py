@@ -79,7 +79,9 @@ class Outputs:
         self.sample = sample
         self.notes = notes
         self.keys = keys
-        self.rows = rows.with_columns(_answer(notes.get("pattern"), rows["text"]))
+        # An accent may be stored with its letter or after it, and no metric should tell the two apart.
+        measured = rows["text"], _answer(notes.get("pattern"), rows["text"])
+        self.rows = rows.with_columns(texts.str.normalize("NFC") for texts in measured)
 
     def having(self, *factors: str) -> pl.DataFrame:
         return self.rows.drop_nulls([f"asked_{name}" for name in factors])
@@ -98,7 +100,8 @@ class Outputs:
         several = pl.col("asked_references").str.json_decode(pl.List(pl.String))
         rows = self.rows.with_columns(all=pl.coalesce(several, pl.concat_list("asked_reference")).list.drop_nulls())
         rows = rows.filter(pl.col("all").list.len() > 0)
-        return rows, rows["all"].explode(), np.repeat(np.arange(len(rows)), rows["all"].list.len())
+        references = rows["all"].explode().str.normalize("NFC")
+        return rows, references, np.repeat(np.arange(len(rows)), rows["all"].list.len())
 
     @cached_property
     def tokenised(self) -> tuple[pl.Series, pl.Series]:
@@ -131,10 +134,11 @@ class Outputs:
 
 
 def _answer(pattern: str | None, texts: pl.Series) -> pl.Series:
-    """The pattern's first group, or its whole match. Null where it does not match."""
+    """The first group that took part in the match, or else the whole match. Null where it does not match."""
     if pattern is None:
         return texts.alias("answer")
     try:
-        return texts.str.extract(pattern, 1).fill_null(texts.str.extract(pattern, 0)).str.strip_chars().alias("answer")
+        groups = texts.str.extract_groups(pattern).struct.unnest().get_columns()
+        return pl.select(answer=pl.coalesce(*groups, texts.str.extract(pattern, 0)).str.strip_chars()).to_series()
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The pattern {pattern!r} cannot be used: {error}") from None

@@ -46,7 +46,7 @@ def _within_a_sentence(word: str) -> str:
 
 def stems(texts: pl.Series) -> pl.Series:
     """As rouge-score makes them, but that letters outside ASCII count too."""
-    words = texts.str.to_lowercase().str.extract_all(r"[\p{L}\p{M}\p{N}]+")
+    words = texts.str.to_lowercase().str.extract_all(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*")
     long = [word for word in words.explode().drop_nulls().unique() if len(word) > 3]
     return words.list.eval(pl.element().replace(long, list(map(_stemmer().stem, long)))) if long else words
 

@@ -1,12 +1,14 @@
 """Words, syllables, sentences and paragraphs. A design that cuts texts and its analysis have to count alike."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache
+from itertools import takewhile
 
 from logitbook.store.errors import require_package
 
-_EDGES = re.compile(r"^[\W_]+|[\W_]+$")
+_CORE = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)
 
 
 def words(text: str) -> list[str]:
@@ -17,7 +19,19 @@ def words(text: str) -> list[str]:
 @lru_cache(maxsize=1 << 16)
 def plain(word: str) -> str:
     """Without case, or punctuation at its ends."""
-    return _EDGES.sub("", word).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    if (core := _CORE.search(word := unicodedata.normalize("NFC", word))) is None:
+        return ""
+    return with_marks(core).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+
+
+def is_mark(character: str) -> bool:
+    """Such as an accent, or a vowel sign in Hindi. It is part of its word, though `re` takes it for punctuation."""
+    return unicodedata.category(character).startswith("M")
+
+
+def with_marks(match: re.Match[str]) -> str:
+    """A match, and the marks on its last letter."""
+    return match[0] + "".join(takewhile(is_mark, match.string[match.end() :]))
 
 
 def sentences(text: str) -> list[str]:

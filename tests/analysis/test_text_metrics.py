@@ -14,6 +14,7 @@ from pytest import approx
 from rouge_score.rouge_scorer import RougeScorer
 
 import logitbook
+from logitbook.analysis.studies.rationale_utility import states
 from logitbook.analysis.text.constraints import coverage, produced
 from logitbook.analysis.text.overlap import treebank_words
 from logitbook.analysis.text.trees import distance
@@ -117,6 +118,11 @@ def test_exact_match_of_a_pattern():
     assert (found["exact_match"], found["pattern_found"]) == (1 / 4, 3 / 4)
 
 
+@pytest.mark.parametrize("pattern", ["answer (A|B)|pick (A|B)", "answer (A)|B", "[AB]"])
+def test_the_answer_is_the_first_group_that_matched_or_the_match(pattern):
+    assert values([{"output": "pick B", "reference": "B"}], pattern=pattern)["exact_match"] == 1
+
+
 @pytest.mark.parametrize(
     ("text", "keywords", "expected"),
     [
@@ -124,10 +130,52 @@ def test_exact_match_of_a_pattern():
         ("A catalogue of sandwiches", ["cat", "sand", "sandwich"], 1),
         ("Ice creams melt; cream on ice", ["ice cream", "on cream"], 1),
         ("", ["dog"], 0),
+        ("यह कातिब है", ["किताब", "है"], 1),
+        ("เขามีป้า", ["ป่า", "ป้า"], 1),
+        ("我喜欢猫。", ["猫", "喜欢", "狗"], 2),
+        ("I like C.", ["C++", "C#", "C"], 1),
+        ("I like C++ and f#!", ["C", "C#", "c++", "F#"], 2),
+        ("5 e-mails for $7", ["$5", "$7", "e mail", "7%"], 2),
+        ("Two cafe\N{COMBINING ACUTE ACCENT}s", ["café", "cafe"], 1),
     ],
 )
 def test_coverage_matches_whole_words_in_any_inflection(text, keywords, expected):
-    assert coverage(text, json.dumps(keywords)) == (expected, len(keywords))
+    assert coverage(pl.Series([text]), pl.Series([json.dumps(keywords)])) == ([expected], [len(keywords)])
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "expected"),
+    [
+        ("किताब मेरी है", "कातिब मारा हो", 0),
+        ("ป่า", "ป้า", 0),
+        ("?", "", 0),
+        ("un café", "un cafe\N{COMBINING ACUTE ACCENT}", 1),
+        ("un cafe\N{COMBINING ACUTE ACCENT}", "un café", 1),
+    ],
+)
+def test_marks_tell_words_apart_and_their_encoding_does_not(source, output, expected):
+    rows = [{"source": source, "reference": source, "output": output}]
+    found = values(rows, metrics="copy,exact_match,rouge")
+    assert [found["copy_rate"], found["exact_match"], found["rouge_1"] / 100] == [expected] * 3
+
+
+def test_marks_and_signs_count_in_last_words_echoes_and_leaks():
+    pairs = [("यह मेरा", "मेरी"), ("यह मेरी।", "मेरी"), ("I like C.", "C++"), ("I like c++!", "C++")]
+    assert [produced(text, "words", None, last)[1] for text, last in pairs] == [False, True, False, True]
+    assert produced("मेरा घर", "words", "मेरी", None) == (2, None)
+    assert [states(text, "कम") for text in ("कमी है", "निकम है", "कमी कम है")] == [False, False, True]
+
+
+def test_outputs_with_no_4_grams_have_no_bleu():
+    for model, outputs in {"exact": ["Paris", "Rome"], "wordy": ["It is not in Paris", "I do not know that"]}.items():
+        logitbook.import_({"output": outputs, "reference": ["Paris", "Rome"]}, model, metrics="bleu", name="run")
+    exact, wordy = logitbook.analyze("run", metric="bleu").select("estimate", "reason").rows()
+    assert exact == (None, "the outputs have no 4-grams")
+    assert wordy[0] == approx(sacrebleu.corpus_bleu(outputs, [["Paris", "Rome"]]).score)
+    assert logitbook.compare("run", metric="bleu")["difference"].to_list() == [None]
+    assert logitbook.variance("run", metric="bleu").select("n", "share").rows() == [(0, None), (2, 1)]
+    assert logitbook.compare("run", metric="bleu", disagreements=True).is_empty()
+    assert "BLEU is undefined, as the outputs have no 4-grams." in logitbook.report().read_text()
 
 
 @pytest.mark.parametrize(
