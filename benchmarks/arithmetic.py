@@ -37,6 +37,7 @@ class Needs:
         self.head = model.get_output_embeddings().weight.numel()
         layers = [module for module in model.base_model.modules() if not isinstance(module, torch.nn.Embedding)]
         self.body = sum(weight.numel() for layer in layers for weight in layer.parameters(False) if weight.dim() == 2)
+        self.after_attention = self.body // model.config.num_hidden_layers - 3 * model.config.hidden_size**2
         self.attention = 2 * model.config.num_hidden_layers * model.config.hidden_size  # for each token attended to
 
     def operations(self, work):
@@ -52,7 +53,8 @@ class Needs:
         return 2 * (len(nodes) * self.body + n_attended * self.attention + len(read) * self.head)
 
     def masked_operations(self, texts):
-        """For each token, its whole text goes through the layers, and one position through the output layer."""
+        """For each token, its whole text goes through the layers. One position goes on after the last attention."""
         lengths = [len(ids) for ids in self.tokenizer(texts).input_ids]
         n_special = self.tokenizer.num_special_tokens_to_add()
-        return 2 * sum((n - n_special) * (n * self.body + n * n * self.attention + self.head) for n in lengths)
+        shared, own = self.body - self.after_attention, self.after_attention + self.head
+        return 2 * sum((n - n_special) * (n * shared + n * n * self.attention + own) for n in lengths)

@@ -34,6 +34,7 @@ _TWO_CHUNKS, _ONE_BATCH = 32, 512  # budgets at which the tree needs its cache, 
 # A position's error as a share of its logits' spread. Rounding stays far below; a wrong mask or position, far above.
 _TOLERANCES = {torch.float32: 2e-3, torch.float64: 2e-3, torch.float16: 0.05}
 _LOOSEST_TOLERANCE = 0.15
+_LEAST_SCALE = 1e-6  # All of a position's logits may be equal.
 
 
 def fastest_engine(model: Any, vocabulary: Vocabulary, stock_layers: bool) -> Engine:
@@ -81,7 +82,8 @@ def objection_to(compute: Callable[[], np.ndarray], expected: np.ndarray, dtype:
     except Exception as failure:  # Any model's code may object, in any way, to being run otherwise than it expects.
         return f"{type(failure).__name__}: {first_line(failure)}"
     # A shift of all logits leaves the probabilities alone, so it is measured against their size, not their spread.
-    error = (difference.std(1) / expected.std(1) + np.abs(difference.mean(1)) / np.abs(expected).max(1)).max()
+    spread, size = (np.maximum(scale, _LEAST_SCALE) for scale in (expected.std(1), np.abs(expected).max(1)))
+    error = (difference.std(1) / spread + np.abs(difference.mean(1)) / size).max()
     is_close = error < _TOLERANCES.get(dtype, _LOOSEST_TOLERANCE)
     return None if is_close else f"its logits differ by {error:.2g} of their spread"
 
@@ -91,7 +93,9 @@ def _require_left_to_right(plain: WholeNetwork, one: Pass, expected: np.ndarray,
     other_ending = one._replace(ids=np.resize(one.ids[:half], len(one.ids)))
     with exact_inference(plain.device):
         opening = _plain_logits(plain, other_ending)[:half]
-    if objection_to(lambda: opening, expected[:half], plain.model.dtype):
+    # Rounding can send a token to another expert, so one position that moves proves nothing.
+    moved = [objection_to(opening[[at]].copy, expected[[at]], plain.model.dtype) for at in range(half)]
+    if 2 * sum(map(bool, moved)) > half:
         raise InputError(
             f"{name} looks at later tokens, so its scores would be no predictions. "
             "Use a model that reads from left to right, a masked one or an encoder-decoder."

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from logitbook.store.keys import digest
-from logitbook.store.text.units import COUNTERS, known_syllables, one_line, paragraphs, plain, sentences, words
+from logitbook.store.text.units import (
+    COUNTERS,
+    known_syllables,
+    one_line,
+    paragraphs,
+    plain,
+    sentences,
+    with_marks,
+    words,
+)
 
 _FEWEST_WORDS_GIVEN = 2
 
@@ -37,7 +46,7 @@ class Cut:
 
     @property
     def last_word(self) -> str:
-        return re.sub(r"^\W+|\W+$", "", words(self.rest)[-1])
+        return with_marks(next(re.finditer(r"\w(?:.*\w)?", words(self.rest)[-1])))
 
 
 def cuts(

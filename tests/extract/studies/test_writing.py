@@ -26,6 +26,7 @@ from pytest import approx
 
 import logitbook
 from logitbook.extract.studies import paraphrase
+from logitbook.extract.studies.planning_items import Cut
 from logitbook.extract.writing import procedure, published
 from logitbook.store.text.units import COUNTERS
 
@@ -332,3 +333,8 @@ def test_an_imported_topic_that_the_judge_was_not_asked_about_is_refused(folder)
     logitbook.import_([{"topic": topic, "output": "x"} for topic in ("sport", "food")], "a", judge=folder, **options)
     with pytest.raises(logitbook.InputError, match=r"row 1: .* 'Sport'. Did you mean 'sport'"):
         logitbook.import_([{"topic": "Sport", "output": "x"}], "b", **options)
+
+
+@pytest.mark.parametrize(("rest", "word"), [('said "go."', "go"), ("किताब मेरी।", "मेरी")])
+def test_a_last_word_loses_its_punctuation_and_keeps_its_marks(rest, word):
+    assert Cut("1", "", "words", 2, "", "", rest).last_word == word
