@@ -14,6 +14,7 @@ from logitbook.store import DEFAULT_STORE, InputError, LogitbookError, Store
 from logitbook.store.connection import in_memory
 from logitbook.store.errors import explained
 from logitbook.store.quoting import identifier
+from logitbook.store.views import views_for
 
 if TYPE_CHECKING:
     import polars as pl
@@ -91,7 +92,7 @@ def _connection_for(
 
         own = {name: own_table(source, names_in(query), loosely=True, **reading) for name, source in tables.items()}
     needs_no_store = own and store == DEFAULT_STORE and not Path(store).exists()
-    opened = in_memory() if needs_no_store else Store(store).read()
+    opened = in_memory() if needs_no_store else Store(store).read(views=None if own else views_for(query))
     with explained("query", Path(store)), opened as connection:
         try:
             for name, table in own.items():

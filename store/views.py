@@ -12,6 +12,7 @@ from logitbook.store.factors import factor_columns
 _NAMES, _REST = ((files("logitbook.store") / name).read_text(encoding="utf-8") for name in ("names.sql", "views.sql"))
 _VIEWS = {match[1]: match[0] for match in re.finditer(r"^CREATE .*? VIEW (\w+).*?;$", _REST, re.MULTILINE | re.DOTALL)}
 PUBLIC_VIEWS = [name for name in _VIEWS if not name.startswith("named_")]
+_UNNAMED_USE = re.compile("information_schema|duckdb_|sqlite_|pg_|pragma|show|query")
 
 # A factor with one of these names is shown as factor_NAME, in every view alike.
 _FIXED_COLUMNS = {
@@ -39,6 +40,12 @@ _TYPES = """
 """
 
 
+def views_for(query: str) -> list[str] | None:
+    """Those that it names. None stands for all, where it may reach one without naming it."""
+    text = query.lower()
+    return None if _UNNAMED_USE.search(text) else [name for name in PUBLIC_VIEWS if name in text] or None
+
+
 def create_views(
     connection: duckdb.DuckDBPyConnection, *, temporary: bool, only: Collection[str] | None = None
 ) -> None:
@@ -47,7 +54,7 @@ def create_views(
     connection.execute(_NAMES.format(temporary=lifetime))
     if only is not None and not only:
         return
-    wanted = "".join(sql for name, sql in _VIEWS.items() if only is None or name in (*only, "named_requests"))
+    wanted = "".join(sql for name, sql in _VIEWS.items() if only is None or name in only or name not in PUBLIC_VIEWS)
     types: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for kind, name, sql_type in connection.execute(_TYPES).fetchall():
         types[kind].append((name, sql_type))

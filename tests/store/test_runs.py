@@ -8,6 +8,7 @@ from helpers import SHARED, needs_shared
 
 import logitbook
 from logitbook.store.factors import type_of
+from logitbook.store.views import PUBLIC_VIEWS
 
 ROWS = [{"id": number, "text": f"Item {number} is here."} for number in range(10)]
 
@@ -100,3 +101,10 @@ def test_a_stored_factor_that_sql_cannot_name_leaves_the_store_readable(name, mo
     assert column("SELECT kept FROM scores") == [2]
     logitbook.remove("run")
     assert column("SELECT count(*) FROM scores") == [0]
+
+
+def test_a_query_finds_every_view_whether_or_not_it_names_it(model, column):
+    logitbook.score(["Hi."], model)
+    filled = {view for view in PUBLIC_VIEWS if column(f'SELECT count(*) FROM "{view.upper()}"') != [0]}
+    assert filled == {"requests", "scores", "tokens", "top_tokens", "words", "runs", "models"}
+    assert "words" in column("SELECT table_name FROM information_schema.tables WHERE table_name != 'scores'")
