@@ -1,5 +1,6 @@
 """A study by its name, or from a TOML file that adds data and settings to a built-in one."""
 
+import logging
 import tomllib
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
@@ -15,6 +16,8 @@ from logitbook.extract.templates import slots
 from logitbook.extract.writing.settings import NONE, STEP_SETTINGS
 from logitbook.store.errors import InputError, require_known, unknown
 from logitbook.store.text.names import normal
+
+log = logging.getLogger(__name__)
 
 _OWN_KEYS = {"name", "data"}
 _PATHS = ("train", "demonstrations", "models")
@@ -69,25 +72,23 @@ def _parsed(text: str, path: Path) -> StudyFile:
     for key in settings.keys() - known:
         if get_close_matches(key, known | _OWN_KEYS, n=1) in [[own] for own in _OWN_KEYS]:
             raise InputError(unknown("key", key, _OWN_KEYS))
-    _require_no_strays(study.settings.parse(settings), known | _OWN_KEYS, set(map(normal, slots(text))))
+    _check_for_strays(study.settings.parse(settings), known, set(map(normal, slots(text))), path)
     return StudyFile(study, name, files or None, settings)
 
 
-def _require_no_strays(settings: Settings, keys: set[str], inserted: set[str]) -> None:
+def _check_for_strays(settings: Settings, keys: set[str], inserted: set[str], path: Path) -> None:
     """In TOML, a setting that is added at the end of a file belongs to the last table."""
+    advice = "Move it above the first [table], or give it another name."
+    for name in settings.factors.keys() & keys - inserted:
+        raise InputError(f"the setting {name} stands under [factors]. {advice}")
     levels = {f"factors.{name}": own for name, own in settings.factors.items() if isinstance(own, dict)}
-    strays = [("factors", name) for name in settings.factors if name not in inserted] + [
-        (table, name)
-        for table, texts in {"templates": settings.templates, **levels}.items()
-        for name, text in texts.items()
-        if not (isinstance(text, str) and slots(text))
-    ]
-    for table, name in strays:
-        if name in keys:
-            raise InputError(
-                f"the setting {name} stands under [{table}]. Move it above the first [table]. "
-                "If it belongs where it is, give it another name."
-            )
+    for table, texts in {"templates": settings.templates, **levels}.items():
+        fixed = {name for name, text in texts.items() if not slots(str(text))}
+        for name in sorted(fixed & keys):
+            is_unlike_the_rest = table == "templates" and fixed <= keys and len(fixed) < len(texts)
+            if is_unlike_the_rest or not isinstance(texts[name], str):
+                raise InputError(f"the setting {name} stands under [{table}]. {advice}")
+            log.warning("%s: %s is one of [%s]. As a setting, it would go above the first [table].", path, name, table)
 
 
 def _beside(study_file: Path, name: object) -> Path:

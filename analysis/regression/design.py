@@ -14,7 +14,7 @@ import polars as pl
 from formulaic.parser.types import Term
 
 from logitbook.analysis.frames import column, holds_numbers, numbers
-from logitbook.analysis.regression.formula import Formula, alias, shown, spelled
+from logitbook.analysis.regression.formula import FUNCTIONS, Formula, alias, shown, spelled
 from logitbook.store.errors import InputError, first_line
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,8 @@ def complete_rows(table: pl.DataFrame) -> pl.Series:
 
 
 def matrix(terms: str, table: pl.DataFrame) -> Any:
-    table = table.hstack([values.alias(alias(values.name)) for values in table if alias(values.name) in terms])
+    quoted = {name: alias(name) for name in table.columns if alias(name) in terms}
+    table = table.rename(quoted).hstack([values for values in table if values.name in quoted.keys() - FUNCTIONS])
     with _building(terms):
         sample = _one_of_each(table)
         parsed = formulaic.Formula(terms)

@@ -3,6 +3,7 @@
 import ast
 import keyword
 import re
+import unicodedata
 import warnings
 from dataclasses import dataclass
 
@@ -26,8 +27,10 @@ def alias(name: str) -> str:
 
 def with_aliases(formula: str) -> str:
     def replaced(match: re.Match[str]) -> str:
-        is_plain = re.fullmatch(r"[A-Za-z]\w*", name := match[1], re.ASCII) and not keyword.iskeyword(name)
-        return f" {name if is_plain and name not in FUNCTIONS else alias(name)} "  # `x` and x are one variable.
+        name = match[1]
+        is_word = name.isidentifier() and re.fullmatch(r"\w+", name) and unicodedata.is_normalized("NFKC", name)
+        is_taken = keyword.iskeyword(name) or name in FUNCTIONS or _ALIAS.fullmatch(name)
+        return f" {name if is_word and not is_taken else alias(name)} "  # `x` and x are one variable.
 
     return _QUOTED.sub(replaced, formula)
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from logitbook.store.text.units import COUNTERS, plain, without_echo, words
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\x{30FC}"  # The last is ー.
 _LETTER = rf"[\p{{L}}\p{{N}}--[{_UNSPACED}]]"
 _TOKEN = "|".join(
     [
@@ -41,6 +41,8 @@ def _tokens(texts: pl.Series) -> list[list[str]]:
 def _has(parts: list[frozenset[str]], present: list[frozenset[str]], anywhere: frozenset[str]) -> bool:
     if len(parts) == 1:
         return not parts[0].isdisjoint(anywhere)
+    # Of the signs, only the keyword's own count: "Apple™ Watch" has "Apple Watch".
+    present = [token for token in present if token in parts or any(word[:1].isalnum() for word in token)]
     starts = range(len(present) - len(parts) + 1)
     return any(all(part & present[start + at] for at, part in enumerate(parts)) for start in starts)
 

@@ -58,12 +58,14 @@ def matches(outputs: pl.Series, references: pl.Series, owners: np.ndarray, longe
 
 
 def bleu_terms(outputs: pl.Series, references: pl.Series, owners: np.ndarray) -> np.ndarray:
-    """[matches of each order, n-grams of each order, the nearest reference's length; outputs]"""
+    """[matches of each order, n-grams of each order, the nearest reference's words and 4-grams; outputs]"""
     lengths = totals(references, 1)
     order = np.lexsort([lengths, abs(lengths - totals(outputs, 1)[owners]), owners])
     nearest = lengths[order[np.unique(owners[order], return_index=True)[1]]]
     every = [totals(outputs, n) for n in BLEU_ORDERS]
-    return np.array([*matches(outputs, references, owners, len(BLEU_ORDERS)), *every, nearest])
+    return np.array(
+        [*matches(outputs, references, owners, len(BLEU_ORDERS)), *every, nearest, np.maximum(nearest - 3, 0)]
+    )
 
 
 def bleu(sums: np.ndarray) -> np.ndarray:
@@ -72,7 +74,8 @@ def bleu(sums: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         precisions = np.where(matched > 0, matched, 0.5 ** (matched <= 0).cumsum(0)) / every
         score = 100 * np.exp(np.minimum(1 - reference_length / every[0], 0) + np.log(precisions).mean(0))
-    return np.where(every[-1] > 0, np.where(matched[0] > 0, score, 0), np.nan)
+    could_score = (every[-1] > 0) | (sums[9] > 0)  # Else even an exact copy would get 0.
+    return np.where(could_score, np.where((matched[0] > 0) & (every[-1] > 0), score, 0), np.nan)
 
 
 def _of_sums(function: Callable[[np.ndarray], np.ndarray], highest: float) -> Metric:

@@ -33,7 +33,7 @@ def read_delimited(file: TextFile, options: ReadOptions) -> Iterator[Part]:
     text = _Delimited(file, options.delimiter or _separator(file, options))
     if text.separator == "\t":
         text = replace(text, quoted=text.uses_quoting(options))
-    if not options.delimiter and text.looks_spaced(options):
+    elif not options.delimiter and text.looks_spaced(options):
         if options.joins_as_typed:
             raise InputError(
                 f"{file.path} has a space after each separator, which may or may not be meant as text. "

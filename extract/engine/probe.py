@@ -43,11 +43,7 @@ def fastest_engine(model: Any, vocabulary: Vocabulary, stock_layers: bool) -> En
         keep_freed_memory()
     shareable = shareable_length(model, vocabulary.kind)
     passes = _probe_passes(vocabulary, min(shareable or math.inf, vocabulary.position_limit or math.inf))
-    with exact_inference(plain.device):
-        expected = np.concatenate([_plain_logits(plain, one) for one in passes])
-    if not np.isfinite(expected.max(1)).all():
-        raise LogitbookError(f"{vocabulary.model_name} gives values that are not finite. Try --dtype float32.")
-
+    expected = _reference(plain, passes, vocabulary.model_name)
     engines: list[Engine] = []
 
     def attempt(way: Way) -> np.ndarray:
@@ -60,6 +56,8 @@ def fastest_engine(model: Any, vocabulary: Vocabulary, stock_layers: bool) -> En
         return _logits(engines[0], passes)
 
     ways = list(fastest_first(shareable, None if stock_layers else _tuning(model, plain.device)))
+    if hasattr(model, "peft_type") and not _adapts_only_layers(model, vocabulary.kind, passes[0], expected):
+        ways = [way for way in ways if not way.is_split]
     objections = []
     for way in ways:
         if not (objection := objection_to(partial(attempt, way), expected, model.dtype)):
@@ -88,11 +86,27 @@ def objection_to(compute: Callable[[], np.ndarray], expected: np.ndarray, dtype:
     return None if is_close else f"its logits differ by {error:.2g} of their spread"
 
 
+def _reference(plain: WholeNetwork, passes: list[Pass], name: str) -> np.ndarray:
+    try:
+        logits = np.concatenate([_plain_logits(plain, one) for one in passes])
+    except (ValueError, TypeError, AttributeError) as failure:
+        raise InputError(f"{name} cannot be run as a language model: {first_line(failure)}") from failure
+    if not np.isfinite(logits.max(1)).all():
+        raise LogitbookError(f"{name} gives values that are not finite. Try --dtype float32.")
+    return logits
+
+
+def _adapts_only_layers(model: Any, kind: Kind, one: Pass, expected: np.ndarray) -> bool:
+    """Splitting drops PEFT's wrapper. What a tuned prompt adds there can be as small as bfloat16's rounding."""
+    if any(getattr(adapter, "alora_invocation_tokens", None) for adapter in model.peft_config.values()):
+        return False  # It acts only after those tokens, which the probe lacks.
+    return np.array_equal(_plain_logits(WholeNetwork(model.get_base_model(), kind), one), expected[: len(one.ids)])
+
+
 def _require_left_to_right(plain: WholeNetwork, one: Pass, expected: np.ndarray, name: str) -> None:
     half = len(one.ids) // 2
     other_ending = one._replace(ids=np.resize(one.ids[:half], len(one.ids)))
-    with exact_inference(plain.device):
-        opening = _plain_logits(plain, other_ending)[:half]
+    opening = _plain_logits(plain, other_ending)[:half]
     # Rounding can send a token to another expert, so one position that moves proves nothing.
     moved = [objection_to(opening[[at]].copy, expected[[at]], plain.model.dtype) for at in range(half)]
     if 2 * sum(map(bool, moved)) > half:
@@ -141,8 +155,9 @@ def _probe_passes(vocabulary: Vocabulary, longest: float) -> list[Pass]:
 
 
 def _plain_logits(network: WholeNetwork, one: Pass) -> np.ndarray:
-    memory = None if one.source is None else network.encode(to_device(one.source[None], network.device), None)
-    return network.states(to_device(one.ids[None], network.device), memory)[0].float().cpu().numpy()
+    with exact_inference(network.device):
+        memory = None if one.source is None else network.encode(to_device(one.source[None], network.device), None)
+        return network.states(to_device(one.ids[None], network.device), memory)[0].float().cpu().numpy()
 
 
 def _logits(engine: Engine, passes: list[Pass]) -> np.ndarray:

@@ -140,6 +140,14 @@ def test_a_backticked_name_may_hold_anything(table, name):
     assert not Path("made").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "formula"), [("größe", "y ~ `größe` + größe + abs(größe)"), ("abs", "y ~ `abs` + abs(`abs`)")]
+)
+def test_backticks_make_no_second_variable_and_hide_no_function(table, name, formula):
+    expected = logitbook.regress("y ~ x + abs(x)", table)["estimate"].to_list()
+    assert logitbook.regress(formula, table.rename({"x": name}))["estimate"].to_list() == approx(expected)
+
+
 def test_random_terms_take_backticked_names(table):
     renamed = table[:200].rename({"x": "x (cm)", "item": "item: a/b"})
     fit = logitbook.regress("y ~ `x (cm)` + (`x (cm)` | `item: a/b`)", renamed)

@@ -133,6 +133,8 @@ def test_the_answer_is_the_first_group_that_matched_or_the_match(pattern):
         ("यह कातिब है", ["किताब", "है"], 1),
         ("เขามีป้า", ["ป่า", "ป้า"], 1),
         ("我喜欢猫。", ["猫", "喜欢", "狗"], 2),
+        ("コーヒー2杯", ["コーヒー"], 1),
+        ("Buy an Apple™ Watch", ["Apple Watch"], 1),
         ("I like C.", ["C++", "C#", "C"], 1),
         ("I like C++ and f#!", ["C", "C#", "c++", "F#"], 2),
         ("5 e-mails for $7", ["$5", "$7", "e mail", "7%"], 2),
@@ -166,7 +168,12 @@ def test_marks_and_signs_count_in_last_words_echoes_and_leaks():
     assert [states(text, "कम") for text in ("कमी है", "निकम है", "कमी कम है")] == [False, False, True]
 
 
-def test_outputs_with_no_4_grams_have_no_bleu():
+def test_a_short_output_for_a_long_reference_has_a_bleu_of_0():
+    rows = [{"output": output, "reference": "no otter swims at night"} for output in ("", "no")]
+    assert values(rows, metrics="bleu")["bleu"] == 0
+
+
+def test_outputs_and_references_with_no_4_grams_have_no_bleu():
     for model, outputs in {"exact": ["Paris", "Rome"], "wordy": ["It is not in Paris", "I do not know that"]}.items():
         logitbook.import_({"output": outputs, "reference": ["Paris", "Rome"]}, model, metrics="bleu", name="run")
     exact, wordy = logitbook.analyze("run", metric="bleu").select("estimate", "reason").rows()

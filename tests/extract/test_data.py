@@ -65,6 +65,7 @@ def test_a_space_after_each_separator_is_dropped_unless_it_may_join_two_texts(mo
     write("spaced.csv", "context, continuation\nThe, cat\n")
     with pytest.raises(logitbook.InputError, match="may or may not be meant as text"):
         read("spaced.csv")
+    assert read(write("tabs.tsv", 'id\t text\n1\t "Hi\n2\t there"\n'))[1]["continuation"] == ' there"'
     assert read("spaced.csv", delimiter=",")[0]["continuation"] == " cat"
 
 
@@ -87,8 +88,8 @@ def test_empty_entries_of_a_list_are_counted(caplog):
 @pytest.mark.parametrize(
     ("ending", "message"),
     [
-        ('[templates]\nplain = "{text}"\nchat = true', r"chat stands under \[templates\]"),
-        ('[factors.tone]\nkind = "Please"\nsystem = "Be brief."', r"system stands under \[factors.tone\]"),
+        ('[templates]\nplain = "{text}"\nsystem = "Be brief."', r"system stands under \[templates\]"),
+        ('[factors.tone]\nkind = "Please"\nchat = true', r"chat stands under \[factors.tone\]"),
         ("[factors]\nseed = [1, 2]", r"seed stands under \[factors\]"),
         ('[factors]\n"" = [1, 2]', "A factor cannot be called ''"),
     ],
@@ -96,6 +97,12 @@ def test_empty_entries_of_a_list_are_counted(caplog):
 def test_a_study_file_with_a_misplaced_line_is_refused(folder, ending, message):
     with pytest.raises(logitbook.InputError, match=message):
         logitbook.extract(write("study.toml", f'study = "score"\n{ending}'), ["Hi."], model=folder)
+
+
+def test_a_text_that_may_be_a_level_or_a_setting_is_a_level_and_is_named(caplog):
+    found = find_study(write("study.toml", 'study = "score"\n[factors.cue]\nnone = ""\ncontext = "It rained."'))
+    assert found.settings["factors"] == {"cue": {"none": "", "context": "It rained."}}
+    assert "context is one of [factors.cue]" in caplog.text
 
 
 def test_a_template_or_a_factor_in_use_may_have_a_settings_name():

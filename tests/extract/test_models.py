@@ -14,7 +14,7 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
-from helpers import command, plain_continuation, save, tiny, tokenizer
+from helpers import T5, command, plain_continuation, save, small_t5, tiny, tokenizer
 from pytest import approx
 
 import logitbook
@@ -123,6 +123,30 @@ def test_peft_adapters(adapter, folder, network):
     assert score(folder) == expected(network)
     assert score("adapter") == approx(logprobs.sum().item(), abs=1e-3) != expected(network)
     assert score((adapted, tokenizer())) == approx(logprobs.sum().item(), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("adapter", "engine"),
+    [
+        (peft.LoraConfig(init_lora_weights=False, target_modules=["q_proj"]), "prefix tree"),
+        (peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=1), "padded rows, all logits"),
+        (
+            peft.LoraConfig(task_type="CAUSAL_LM", target_modules=["q_proj"], alora_invocation_tokens=[9]),
+            "padded rows, all logits",
+        ),
+    ],
+    ids=["lora", "prompt", "alora"],
+)
+def test_an_adapter_is_not_dropped_however_little_the_probe_sees_of_it(adapter, engine, monkeypatch):
+    monkeypatch.setattr("logitbook.extract.engine.probe._LOOSEST_TOLERANCE", 100)
+    adapted = peft.get_peft_model(tiny().bfloat16(), adapter).eval()
+    assert str(logitbook.Model(adapted, tokenizer(), stock_layers=True).snapshot().engine.way) == engine
+
+
+def test_a_model_that_cannot_be_run_is_refused():
+    adapted = peft.get_peft_model(small_t5(), peft.PromptTuningConfig(task_type="SEQ_2_SEQ_LM", num_virtual_tokens=2))
+    with pytest.raises(logitbook.InputError, match="cannot be run as a language model"):
+        score((adapted, tokenizer(T5)))
 
 
 def test_a_device_map_that_offloads_a_layer(folder, network, column):
