@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # A strict editable install links each file, so it is repeated when a folder gains one.
 FOLDERS := $(shell find store extract analysis reports interface -type d -not -name __pycache__)
+INSTALL ?= $(BIN)/pip install --quiet --no-compile
 EDITABLE := --config-settings editable_mode=strict
 # Installing compiles nothing, which saves minutes. So each module has to keep its bytecode once it is imported.
 unexport PYTHONDONTWRITEBYTECODE
@@ -28,13 +29,13 @@ benchmark: setup
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-compile -e . $(EDITABLE)
+	$(INSTALL) -e . $(EDITABLE)
 	touch $@ $(VENV)/.linked
 
 $(VENV)/.dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet --no-compile -e ".[dev]" $(EDITABLE)
+	$(INSTALL) -e ".[dev]" $(EDITABLE)
 	touch $@ $(VENV)/.linked
 
 $(VENV)/.linked: $(FOLDERS) | $(VENV)/.installed
-	$(BIN)/pip install --quiet --no-compile --no-deps -e . $(EDITABLE)
+	$(INSTALL) --no-deps -e . $(EDITABLE)
 	touch $@
