@@ -77,15 +77,10 @@ def test_a_layer_changes_its_product_with_the_batch_and_once_it_has_waited(way, 
     assert packed_sizes == [3, 8]
 
 
+@pytest.mark.parametrize("architecture", ["llama", "gpt2", "gpt_neox"])
 @pytest.mark.parametrize("way", WAYS, ids=lambda way: way.pack.__name__)
 @pytest.mark.parametrize(
-    ("architecture", "most_rows", "wait", "packs"),
-    [
-        *((architecture, 10_000, 0, True) for architecture in ("llama", "gpt2", "gpt_neox")),
-        ("llama", 0, 0, False),
-        ("gpt2", 20, 0, True),
-        ("gpt_neox", 10_000, 10**9, False),
-    ],
+    ("most_rows", "wait", "packs"), [(0, 0, False), (20, 0, True), (10_000, 0, True), (10_000, 10**9, False)]
 )
 def test_packed_layers_on_either_side_of_their_limits(architecture, way, most_rows, wait, packs, monkeypatch, column):
     products = []

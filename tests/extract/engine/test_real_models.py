@@ -82,7 +82,8 @@ def test_t5_scores_its_end_token_only_when_asked_and_reports_unknown_tokens(capl
     assert dict(estimates.select("metric", "estimate").rows()) == {"accuracy": 0, "tie_rate": 1}
 
 
-@pytest.mark.parametrize(("name", "pll"), [(BERT, "plain"), (BERT, "within-word-l2r"), (ROBERTA, "within-word-l2r")])
+@pytest.mark.parametrize("name", [BERT, ROBERTA])
+@pytest.mark.parametrize("pll", ["plain", "within-word-l2r"])
 def test_masked_models_match_a_plain_pass(name, pll, column):
     logitbook.score(SENTENCES, name, pll=pll, **ON_CPU)
 
