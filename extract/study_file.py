@@ -79,8 +79,8 @@ def _parsed(text: str, path: Path) -> StudyFile:
 def _check_for_strays(settings: Settings, keys: set[str], inserted: set[str], path: Path) -> None:
     """In TOML, a setting that is added at the end of a file belongs to the last table."""
     advice = "Move it above the first [table], or give it another name."
-    for name in settings.factors.keys() & keys - inserted:
-        raise InputError(f"the setting {name} stands under [factors]. {advice}")
+    if unused := settings.factors.keys() & (keys - inserted):
+        raise InputError(f"the setting {min(unused)} stands under [factors]. {advice}")
     levels = {f"factors.{name}": own for name, own in settings.factors.items() if isinstance(own, dict)}
     for table, texts in {"templates": settings.templates, **levels}.items():
         fixed = {name for name, text in texts.items() if not slots(str(text))}

@@ -54,12 +54,14 @@ def find_header(top: list[Line], options: ReadOptions) -> int:
 def without_repeated_header(part: Part, source: object) -> Part:
     """Files that were joined end to end repeat it. Under a single name, such a row may be the word itself."""
     names = [name for name in part.cells.column_names if not _UNTITLED.fullmatch(name)]
-    is_header = pa.repeat(len(names) > 1, len(part.cells))
+    if len(names) < 2:
+        return part
+    is_header = pa.repeat(True, len(part.cells))
     for name in names:
         is_header = pc.and_(is_header, pc.equal(pc.utf8_trim(part.cells[name], " \ufeff"), name).fill_null(False))
         if not pc.any(is_header).as_py():
             return part
-    if not names or pc.all(is_header).as_py():
+    if pc.all(is_header).as_py():
         return part
     log.warning("%s: rows that repeat the header are left out.", source)
     return Part(*(values.filter(pc.invert(is_header)) for values in part))
