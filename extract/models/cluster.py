@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +50,8 @@ class Cluster:
 
         if not ray.is_initialized():  # A program's own connection is used as it is.
             try:
-                ray.init(self.address or "local", include_dashboard=False, logging_level=logging.ERROR)
+                with without_dashboard():
+                    ray.init(self.address or "local", include_dashboard=False, logging_level=logging.ERROR)
             except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 raise LogitbookError(f"Cannot reach Ray at {self.address or 'this machine'}: {error}") from None
             _joined[:] = [self.address]
@@ -59,3 +61,10 @@ class Cluster:
 
     def _nodes(self) -> list[dict[str, float]]:
         return [node["Resources"] for node in self.connect().nodes() if node["Alive"]]
+
+
+def without_dashboard() -> AbstractContextManager[object]:
+    """Even with it and usage reports turned off, Ray starts its process, which asks the clouds' metadata services."""
+    from unittest.mock import patch
+
+    return patch("ray._private.node.Node.start_api_server", create=True)

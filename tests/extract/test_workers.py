@@ -47,9 +47,11 @@ def test_workers_equal_one_process_even_if_one_is_killed(folder, model):
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         busy, cluster = computing(process)
         hosts = {c.laddr.ip for child in cluster for c in child.net_connections() if c.status == psutil.CONN_LISTEN}
+        programs = " ".join(word for child in cluster for word in child.cmdline())
         busy[0].kill()
         output, errors = process.communicate()
     assert (process.returncode, "Traceback" in errors) == (0, False), errors
+    assert "raylet" in programs and "dashboard.py" not in programs  # It would ask the clouds' metadata services.
     assert hosts and all(map(is_loopback, hosts))
     assert json.loads(output)[0]["computed"] == logitbook.sql("SELECT count(*) FROM raw_results").item() == len(rows)
 
@@ -68,7 +70,9 @@ def test_a_cluster_at_an_address_draws_the_same_samples_and_runs_a_sweep(folder,
     three_nodes_one_busy = """
 import sys, ray
 from ray.cluster_utils import Cluster
-cluster = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False})
+from logitbook.extract.models.cluster import without_dashboard
+with without_dashboard():
+    cluster = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False})
 cluster.add_node(num_cpus=1)
 cluster.add_node(num_cpus=1)
 ray.init(cluster.address)
