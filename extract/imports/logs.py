@@ -84,6 +84,8 @@ def _of_inspect(file: Path) -> Iterator[Score]:
         logger.warning("%s is of an evaluation that did not finish (%s). Some items may be missing.", file, log.status)
     if not log.samples:
         logger.warning("%s has no samples. Inspect leaves them out with --no-log-samples.", file)
+    if reducers := set(log.eval.config.epochs_reducer or ()) - {"mean"}:
+        logger.warning("%s reduces epochs by %s. Here they are averaged.", file, ", ".join(sorted(reducers)))
     for sample in log.samples or ():
         place = log.eval.model, log.eval.task, str(sample.id), f"{file}, sample {sample.id}"
         prompt = sample.input if isinstance(sample.input, str) else sample.input[-1].text

@@ -13,6 +13,7 @@ from logitbook.extract.data.sources import paths_in, read_tables
 from logitbook.extract.data.table import Table
 from logitbook.extract.design import design_of
 from logitbook.extract.engine.encoding import Text
+from logitbook.extract.imports.items import require_same_items
 from logitbook.extract.imports.logs import is_log, read_log
 from logitbook.extract.imports.scores import Score
 from logitbook.extract.job import Outcome
@@ -32,6 +33,7 @@ from logitbook.store.text.numerals import read_numbers
 log = logging.getLogger(__name__)
 
 MEASURES = "measures"
+_DIGITS_AN_ID = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,19 +54,13 @@ def read_measures(data: Any, model: str | None, asked: Mapping[str, Any]) -> Mea
     if not (logs := _logs(data)) and "value" not in asked:
         return None
     settings = _Settings.parse(asked)
-    if logs:
-        scores = [score for file in logs for score in read_log(file)]
-    else:
-        tables = read_tables(data, read_options(settings, ["model", *(settings.value or "").split(",")]))
-        scores = [score for table in tables for score in _of_a_table(table, settings)]
+    scores = list(_of_logs(logs, model, settings) if logs else _of_tables(data, model, settings))
+    if settings.dataset and len({score.dataset for score in scores}) > 1:  # Each numbers its own items.
+        scores = [replace(score, item=f"{score.dataset}/{score.item}") for score in scores]
     by_model, unusable = defaultdict(list), Counter[str]()
-    sources: dict[tuple[str, str], str] = {}
     for score in scores:
         if not (name := model or score.model):
             raise InputError(f"{score.where}: no model is named. Give --model NAME.")
-        file = score.where.rpartition(", ")[0]
-        if logs and sources.setdefault((name, score.dataset), file) != file:
-            raise InputError(f"{file} and {sources[name, score.dataset]} are of one model and task. Import one.")
         if score.value is None or not math.isfinite(score.value):
             unusable[score.measure] += 1
         else:
@@ -78,6 +74,7 @@ def read_measures(data: Any, model: str | None, asked: Mapping[str, Any]) -> Mea
 
 
 def store_measures(found: Measures, place: Place, limit: int | None) -> Iterator[Outcome]:
+    require_same_items(found.by_model, place)
     for model, scores in found.by_model.items():
         kept = sampled(((score.dataset, score.item) for score in scores), limit, found.settings.seed)
         trials = (
@@ -109,13 +106,32 @@ def _logs(data: Any) -> list[Path]:
     return [file for logs in found.values() for file in logs]
 
 
+def _of_logs(logs: list[Path], model: str | None, settings: _Settings) -> Iterator[Score]:
+    if settings.value or settings.id not in (None, "prompt"):
+        raise InputError(f"{logs[0]} is a log and has no columns. Of `value` and `id`, it takes only id=prompt.")
+    sources: dict[tuple[str | None, str], Path] = {}
+    for file in logs:
+        for score in read_log(file):
+            if (other := sources.setdefault((model or score.model, score.dataset), file)) != file:
+                raise InputError(f"{file} and {other} are of one model and task. Import one.")
+            yield replace(score, item=digest(score.prompt)[:_DIGITS_AN_ID]) if settings.id else score
+
+
+def _of_tables(data: Any, model: str | None, settings: _Settings) -> list[Score]:
+    tables = read_tables(data, read_options(settings, ["model", *(settings.value or "").split(",")]))
+    scores = [score for table in tables for score in _of_a_table(table, settings)]
+    if model and len(named := sorted({score.model for score in scores if score.model})) > 1:
+        raise InputError(f"{tables[0].source} names several models ({', '.join(named[:5])}). Leave out --model.")
+    return scores
+
+
 def _of_a_table(table: Table, settings: _Settings) -> Iterator[Score]:
     rows = Rows(table, settings, {})
     columns = [table.require("value", name) for name in (settings.value or "").split(",")]
     for column in columns:
         rows.claim(column)
-    model, prompt, text = (
-        rows.claim(table.find(*names)) or "" for names in (["model"], ["prompt"], ["text", "output"])
+    model, prompt, text, kind = (
+        rows.claim(table.find(*names)) or "" for names in (["model"], ["prompt"], ["text", "output"], ["measure"])
     )
     table.require_one_decimal_mark()
     values = {column: _numbers(table, column) for column in columns}
@@ -124,7 +140,9 @@ def _of_a_table(table: Table, settings: _Settings) -> Iterator[Score]:
         place = cells.get(model, "").strip(), *rows.place(cell)
         for column in columns:
             value = values[column][cell.row.number - 1]
-            yield Score(*place, column, value, cells.get(prompt, ""), cells.get(text, ""), cell.factors)
+            own = cells.get(kind, "").strip()
+            name = f"{own}/{column}" if own and len(columns) > 1 else own or column
+            yield Score(*place, name, value, cells.get(prompt, ""), cells.get(text, ""), cell.factors)
 
 
 def _numbers(table: Table, column: str) -> list[float | None]:

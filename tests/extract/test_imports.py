@@ -124,3 +124,38 @@ def test_the_harness_perplexity_is_named_for_what_each_item_has():
     Path("mine_2026-01-02T03-04-05.6.json").write_text('{"model_name": "m"}')
     rows = logitbook.import_(".").select("model", "measure", "value").rows()
     assert rows == [("m", "logprob", -2.5), ("m", "acc", 1), ("m", "small", 1e-5)]
+
+
+def write_log(file, prompts):
+    """The first question is answered wrongly."""
+    lines = (
+        {"doc_id": number, "doc": {}, "arguments": {"gen_args_0": {"arg_0": prompt}}, "filtered_resps": [""]}
+        | {"metrics": ["acc"], "acc": prompt != "a"}
+        for number, prompt in enumerate(prompts)
+    )
+    Path(file).write_text("\n".join(map(json.dumps, lines)))
+    return Path(file)
+
+
+def test_shuffled_questions_are_not_paired_by_their_numbers():
+    logs = {"first": write_log("first.jsonl", "abc"), "second": write_log("second.jsonl", "cab")}
+    logitbook.import_(logs["first"], model="first", name="r", dataset="quiz")
+    with pytest.raises(logitbook.InputError, match="line 1: first has this prompt as item 2, and another as 0"):
+        logitbook.import_(logs["second"], model="second", name="r", dataset="quiz")
+    for model, log in logs.items():
+        logitbook.import_(log, model=model, name="by_prompt", dataset="quiz", id="prompt")
+    assert logitbook.compare("by_prompt").select("difference", "n").rows() == [(0, 3)]
+    assert logitbook.compare("by_prompt", disagreements=True).is_empty()
+
+
+def test_tasks_under_one_name_keep_their_items_apart():
+    logitbook.import_([write_log("x.jsonl", "abc"), write_log("y.jsonl", "de")], model="m", dataset="both")
+    assert logitbook.analyze("both")["n_clusters"].item() == 5
+
+
+def test_a_tables_own_models_and_measures_are_not_pooled():
+    rows = [{"item": 1, "model": model, "measure": "acc", "value": 1} for model in "ab"]
+    with pytest.raises(logitbook.InputError, match=r"several models \(a, b\)"):
+        logitbook.import_(rows, model="a", value="value")
+    logitbook.import_([rows[0], rows[0] | {"measure": "seconds", "value": 30}], value="value", name="r")
+    assert logitbook.analyze("r").select("measure", "estimate").rows() == [("acc", 1), ("seconds", 30)]
