@@ -41,16 +41,21 @@ class Serving:
         """A query for the models' trials whose scores cannot be compared.
 
         Some score is missing, or the texts differ in a first token that the server did not score. A user who chose
-        to have no start token has accepted the latter. A spelling does not tell parts of characters apart.
+        to have no start token has accepted the latter. A spelling does not tell parts of characters apart. Where
+        sums are compared between models, that token does not cancel out if another model scored it.
         """
         if not self.is_involved:
             return "SELECT '' AS model, 0 AS trial_id WHERE false"
+        unscored = "(FROM raw_tokens WHERE position = 0 AND logit IS NULL)"
+        scored_by_others = f"""SELECT trial_id FROM named_requests ANTI JOIN {unscored} USING (result_id)
+            WHERE run = {literal(self.run)} AND result_id IS NOT NULL
+                AND run IN (SELECT run FROM named_runs WHERE study IN ('score', 'surprisal'))"""
         return f"""
             SELECT model, trial_id FROM (FROM {self._replies} AND step = '' AND decoding IS NULL AND text IS NULL)
-            LEFT JOIN (FROM raw_tokens WHERE position = 0 AND logit IS NULL) USING (result_id)
-            GROUP BY ALL
+            LEFT JOIN {unscored} USING (result_id)
+            GROUP BY model, trial_id
             HAVING count(logprob) < count(*) OR count(DISTINCT (spelling, left(continuation, char_end)))
-                FILTER (position = 0 AND start_rule != 'never') > 1"""
+                FILTER (position = 0 AND start_rule != 'never') > (trial_id NOT IN ({scored_by_others}))::INT"""
 
     @cached_property
     def _choices(self) -> pl.DataFrame:
@@ -100,5 +105,6 @@ class Serving:
         for model, n in gaps.fetchall():
             yield (
                 f"{n:,} trials of {model} are left out, since its server did not score a token that they depend on. "
-                "If that is a text's first, and the server adds no start token, give one with --start-text."
+                "If that is a text's first, and the server adds no start token, give one with --start-text, "
+                "or give all models --set start_token=never."
             )

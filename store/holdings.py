@@ -1,5 +1,6 @@
 """What the store already has of a planned run."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,11 @@ import duckdb
 import pyarrow as pa
 
 from logitbook.store.records import IMPORTED, Detail, RunRecord
+
+log = logging.getLogger(__name__)
+
+# A server may write something else when asked again, and other runs and their judges rely on what it wrote.
+_IS_FINAL = "text IS NOT NULL AND scorer IN (SELECT scorer FROM raw_scorers WHERE endpoint IS NOT NULL)"
 
 
 @dataclass(frozen=True)
@@ -74,13 +80,19 @@ def served(
     """(The input keys that need no computing, what to compute the others at so that no stored detail is lost)"""
     connection.register("wanted", inputs)
     connection.execute(
-        """CREATE TEMPORARY TABLE held AS
-        SELECT input, top_k, has_logits, top_k >= ? AND has_logits >= ? AS serves
+        f"""CREATE TEMPORARY TABLE held AS
+        SELECT input, top_k, has_logits, top_k >= ? AND has_logits >= ? AS serves, {_IS_FINAL} AS is_final
         FROM raw_results SEMI JOIN wanted USING (input) WHERE scorer = ?""",
         [detail.top_k, detail.logits, scorer],
     )
-    [(top_k, logits)] = connection.execute("SELECT max(top_k), max(has_logits) FROM held WHERE NOT serves").fetchall()
-    keys = connection.sql("SELECT input FROM held WHERE serves").to_arrow_table()["input"].combine_chunks()
+    poorer = "SELECT max(top_k), max(has_logits), count(*) FILTER (is_final) FROM held WHERE NOT serves"
+    [(top_k, logits, n_final)] = connection.execute(poorer).fetchall()
+    if n_final:
+        log.warning(
+            "%s stored replies have fewer alternatives, and are kept. To ask again, give a new tag: openai:NAME@TAG.",
+            f"{n_final:,}",
+        )
+    keys = connection.sql("SELECT input FROM held WHERE serves OR is_final").to_arrow_table()["input"].combine_chunks()
     if not _knows_scorer(connection, scorer):  # One result is computed again, and brings the rest with it.
         keys = keys[1:]
     return keys, Detail(max(detail.top_k, top_k or 0), detail.logits or bool(logits))

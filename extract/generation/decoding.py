@@ -137,8 +137,13 @@ class Decoding:
         return {one.name: getattr(self, one.name) for one in fields(self) if one.name != "decoder"}
 
 
-def split_thinking(whole: str, marks: tuple[str, ...], *, is_open: bool = False) -> tuple[str | None, int]:
-    """(The thinking, where the answer starts). Thinking that is never closed leaves no answer."""
+def split_thinking(whole: str, marks: tuple[str, ...], *, is_open: bool | None = False) -> tuple[str | None, int]:
+    """(The thinking, where the answer starts). Thinking that is never closed leaves no answer.
+
+    Where it is not known whether the prompt opened the thinking, a closing mark that comes first shows that it did.
+    """
+    if marks and is_open is None:
+        is_open = marks[1] in whole.partition(marks[0])[0]
     if not marks or not (is_open or whole.lstrip().startswith(marks[0])):
         return None, 0
     thinking, _, answer = whole.partition(marks[1])

@@ -16,7 +16,7 @@ from logitbook.store.errors import InputError
 from logitbook.store.keys import digest, input_key
 from logitbook.store.text.units import one_line
 
-VERSION = 1  # Raise it with any change to the wording, or to how a reply is read.
+VERSION = 2  # Raise it with any change to the wording, or to how a reply is read.
 
 _BY_LETTER = "Reply with its letter and nothing else."
 _OPTIONS = "Which of these is the answer?"
@@ -26,7 +26,12 @@ _LETTERED = {
     "rationale-utility": _OPTIONS,
     "minimal-pairs": "Which of these is more acceptable{after_context}?",
 }
-_ANNOUNCEMENT = re.compile(r"(?:the )?(?:\w+ )?(?:answer|option|choice|label)(?: is:?|:)?\s+", re.IGNORECASE)
+_ANNOUNCEMENT = re.compile(
+    r"(?:the |my )?(?:(?:most )?(?:correct|right|best|final|chosen|likely|appropriate|acceptable) )?"
+    r"(?:answer|option|choice|label)(?: is:?|:)?\s+",
+    re.IGNORECASE,
+)
+_LETTER = re.compile(r"(?<!\S)\(?([A-Z])[.):](?:\s|$)")
 _DECORATION = " \t*_`'\".!()[]"
 
 
@@ -47,8 +52,12 @@ class Question:
         return self.labels[one_line(continuation)]
 
     def answer(self, reply: str) -> str | None:
-        """The label that the reply's first line is, or announces. Nothing is guessed from a mere mention."""
-        line = reply.strip().partition("\n")[0].strip()
+        """The label that the reply's first line is, or announces. A reply that starts by listing them chooses none."""
+        first, second, *_ = [self._named_in(line.strip()) for line in reply.strip().split("\n")[:2]] + [None]
+        return first if second in (None, first) else None
+
+    def _named_in(self, line: str) -> str | None:
+        """Nothing is guessed from a mere mention."""
         bare = line.replace("**", "").strip(_DECORATION)
         announced = bare[match.end() :].strip(_DECORATION) if (match := _ANNOUNCEMENT.match(bare)) else bare
         names = [(name, label) for option, label in self.labels.items() for name in (label, option)]
@@ -58,10 +67,18 @@ class Question:
             if len(found := {label for name, label in names if _gist(name) == _gist(said) != ""}) == 1:
                 return found.pop()
         lead = re.match(r"([A-Z])[.):]\s(?!(?:or|and) \(?[A-Z]\b)(.*)", announced) if self.is_lettered else None
-        if not lead or lead[1] not in self.labels.values():
-            return None
-        named = {label for option, label in self.labels.items() if _gist(option) == _gist(lead[2])}
-        return lead[1] if not named or lead[1] in named else None  # Small models give one's letter and another's text.
+        return lead[1] if lead and lead[1] in self.labels.values() and self._agrees(lead[1], lead[2]) else None
+
+    def _agrees(self, letter: str, rest: str) -> bool:
+        """Small models give one option's letter and another's text, or go through them all."""
+        named = self._begun(rest)
+        listed = {mark[1] for mark in _LETTER.finditer(rest) if mark[1] in self._begun(rest[mark.end() :])}
+        return (not named or letter in named) and listed <= {letter}
+
+    def _begun(self, text: str) -> set[str]:
+        """The labels of the longest option that the text starts with."""
+        begun = [option for option in map(_gist, self.labels) if re.match(rf"{re.escape(option)}(?!\w)", _gist(text))]
+        return {label for option, label in self.labels.items() if _gist(option) == max(begun, key=len, default=None)}
 
 
 def in_text(design: Design) -> Design:

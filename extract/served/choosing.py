@@ -27,7 +27,7 @@ class Choosing:
         terms, first = self.terms, self.options[0]
         body = terms.decoding(Decoder()) | terms.chat(first, terms.model.endpoint.reply_tokens)
         reply = client.ask("chat", body, first.where)
-        thinking, start = split_thinking(reply.text, _USUAL_MARKS)
+        thinking, start = split_thinking(reply.text, _USUAL_MARKS, is_open=None)
         said = reply.text[start:]
         answer, rows = self.question.answer(said), []
         for option in self.options:

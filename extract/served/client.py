@@ -18,6 +18,10 @@ class UnavailableError(LogitbookError):
     """The server failed as often as it was tried."""
 
 
+class FailedCallError(UnavailableError):
+    """The server is up, and what fails may be only this one call."""
+
+
 class Client:
     """The `openai` client repeats a call after 408, 409, 429, 5xx, a cut or a time-out, and honours Retry-After."""
 
@@ -70,17 +74,23 @@ class Client:
         import openai
 
         path = "/chat/completions" if api == "chat" else "/completions"
+        sent: Any = None
         for attempt in range(self._endpoint.retries + 1):
             time.sleep(min(0.25 * (2**attempt - 1), 8))
             try:
-                return parse_reply(self._client.post(path, body=body, cast_to=object))
+                return parse_reply(sent := self._client.post(path, body=body, cast_to=object))
             except openai.APIResponseValidationError, ValueError, LookupError, TypeError, AttributeError:
                 continue
             except openai.APIError as error:
                 if error.code in _CONTENT_REFUSALS:
                     return Reply("", "refused")
                 raise self._explained(error, where) from None
-        raise UnavailableError(f"{where}: {self._endpoint.url}{path} keeps sending replies that hold no completion.")
+        said = f" It says: {self._quoted(sent['error'])}" if isinstance(sent, dict) and sent.get("error") else ""
+        raise FailedCallError(f"{where}: {self._endpoint.url}{path} keeps sending no completion.{said}")
+
+    def _quoted(self, error: object) -> str:
+        said = str(error.get("message", error) if isinstance(error, dict) else error)
+        return (said.replace(self._key, "[the key]") if self._key else said)[:_LONGEST_MESSAGE]
 
     def _explained(self, error: Any, where: str) -> LogitbookError:
         url, status = self._endpoint.url, getattr(error, "status_code", None)
@@ -92,14 +102,14 @@ class Client:
                 else "Name its variable with --api-key-env (or --judge-api-key-env)"
             )
             state = f"the key in {variable}" if self._key else f"a call without a key. {remedy}"
-            return InputError(f"{url} refused ({status}) {state}.")
-        said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body or error.message
-        said = (str(said).replace(self._key, "[the key]") if self._key else str(said))[:_LONGEST_MESSAGE]
+            other_cause = f" Or it does not allow this request: {where}." * (status == 403)
+            return InputError(f"{url} refused ({status}) {state}.{other_cause}")
+        said = self._quoted(error.body or error.message)
         if status is None:
             return UnavailableError(f"{where}: no reply from {url}. {said}")
         if status in (408, 409, 429) or status >= 500:
             wait = error.response.headers.get("retry-after")
-            return UnavailableError(
+            return (FailedCallError if status == 500 else UnavailableError)(
                 f"{where}: {url} keeps failing ({status}{f', Retry-After {wait}' * bool(wait)}): {said}"
             )
         hint = " Check the model's name, the base URL's ending (usually /v1) and --api." * (status in (404, 405))

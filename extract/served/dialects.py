@@ -15,6 +15,7 @@ class Dialect:
     filters: Fields = field(default_factory=dict)  # those beside top_p, each with the value that turns it off
     neutral: Fields = field(default_factory=dict)  # overrides the server's or the checkpoint's own decoding defaults
     prefill: Fields | None = None  # makes it go on with a last turn of the assistant's
+    repeats_prefill: bool = False  # Its reply starts with that turn.
     no_start: Fields = field(default_factory=dict)  # keeps it from adding a start token
     chat_limit: str = "max_tokens"
     most_stops: int | None = None
@@ -56,6 +57,7 @@ DIALECTS = {
             # Left alone, it would apply the temperature last.
             neutral={"samplers": ["temperature", "top_k", "top_p", "min_p", "typ_p"]},
             prefill={},
+            repeats_prefill=True,
         ),
         _OTHER,
     ]

@@ -6,8 +6,10 @@ from threading import Thread
 
 from logitbook.extract.served.budget import Budget
 from logitbook.extract.served.calls import Call, Row
-from logitbook.extract.served.client import Client
+from logitbook.extract.served.client import Client, FailedCallError
 from logitbook.store.errors import LogitbookError
+
+_MOST_FAILURES_IN_A_ROW = 3
 
 
 class Dispatcher:
@@ -22,6 +24,8 @@ class Dispatcher:
         self._n_open = self._reserved = 0
         self._is_proven = False  # Until a call has worked, they go one at a time.
         self._failure: Exception | None = None
+        self._passed_over: list[FailedCallError] = []
+        self._n_failed_in_a_row = 0
 
     def run(self, calls: Iterable[Call]) -> None:
         """After a failure, the calls under way are waited for. After Ctrl-C, they are not."""
@@ -37,6 +41,11 @@ class Dispatcher:
                 self._collect()
         if self._failure:
             raise self._failure
+        if self._passed_over:
+            raise LogitbookError(
+                f"{self._passed_over[0]}\nFailed calls: {len(self._passed_over):,}. "
+                "All others are stored, and the same command tries only these again."
+            )
 
     def _start_all(self, calls: Iterable[Call]) -> None:
         for call in calls:
@@ -68,10 +77,19 @@ class Dispatcher:
         for call, outcome in [self._ended.get() for _ in range(max(self._ended.qsize(), 1))]:
             self._n_open, self._reserved = self._n_open - 1, self._reserved - call.most_tokens
             if isinstance(outcome, Exception):
-                self._failure = self._failure or outcome
+                self._fail(outcome)
                 continue
+            self._n_failed_in_a_row = 0
             self._budget.charge(call.most_tokens, outcome[0].get("prompt_tokens"), outcome[0].get("completion_tokens"))
             self._is_proven |= call.most_tokens > 0
             rows += outcome
         if rows:
             self._save(rows)
+
+    def _fail(self, error: Exception) -> None:
+        """A seed is fixed, so a call may fail every time. It must not keep the later ones from being made."""
+        self._n_failed_in_a_row += 1
+        if isinstance(error, FailedCallError) and self._n_failed_in_a_row < _MOST_FAILURES_IN_A_ROW:
+            self._passed_over.append(error)
+        else:
+            self._failure = self._failure or error

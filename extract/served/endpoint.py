@@ -12,7 +12,6 @@ PREFIX = "openai:"
 MOST_CALLS_AT_ONCE = 1000
 
 _OPENAI = "https://api.openai.com/v1"
-_DECISIVE = ("api", "server", "start_text", "reply_tokens")
 
 
 def is_served(source: object) -> bool:
@@ -59,7 +58,8 @@ class Endpoint:
     @property
     def identity(self) -> dict[str, object]:
         """What decides a result. Only changes enter, so that a new option leaves the stored results valid."""
-        changes = (name for name in _DECISIVE if getattr(self, name) != getattr(Endpoint, name))
+        decisive = ["api", "server", "start_text", *["reply_tokens"] * (self.api == "chat")]
+        changes = (name for name in decisive if getattr(self, name) != getattr(Endpoint, name))
         return {"url": self.url} | {name: getattr(self, name) for name in changes}
 
 

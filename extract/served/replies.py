@@ -32,12 +32,12 @@ class Reply:
 def parse_reply(body: Any) -> Reply:
     """Raises what Python does for a value of another shape."""
     [choice] = body["choices"]
-    message, usage = choice.get("message") or {"content": choice["text"]}, body.get("usage") or {}
-    ending = choice.get("finish_reason") or "stop"
+    ending, usage = choice.get("finish_reason") or "stop", body.get("usage") or {}
+    message = choice.get("message") or {"content": choice.get("text") if ending == "content_filter" else choice["text"]}
     if ending in ("abort", "error"):
         raise ValueError(ending)
     return Reply(
-        text=_text(message.get("content")) or "",
+        text=_text(_joined(message.get("content"))) or "",
         finish_reason="refused" if message.get("refusal") or ending == "content_filter" else _text(ending) or "",
         thinking=_text(message.get("reasoning_content") or message.get("reasoning")),
         tokens=_tokens(choice.get("logprobs") or {}) or None,
@@ -46,6 +46,11 @@ def parse_reply(body: Any) -> Reply:
         prompt_tokens=_count(usage.get("prompt_tokens")),
         completion_tokens=_count(usage.get("completion_tokens")),
     )
+
+
+def _joined(content: Any) -> Any:
+    """Some servers send a list of parts."""
+    return "".join(part["text"] for part in content if part["type"] == "text") if isinstance(content, list) else content
 
 
 def _tokens(logprobs: Any) -> list[Token]:

@@ -1,5 +1,6 @@
 """A generation, by either API."""
 
+import json
 import math
 from dataclasses import dataclass, replace
 
@@ -50,11 +51,11 @@ class Writing:
         """Stop strings end only the answer. Where the server may have met one before it, it is asked again without."""
         decoding, body = self._decoding, self._body()
         stops = list(decoding.stop[: self.terms.dialect.most_stops])
-        reply = billed = client.ask(self._api, body | ({"stop": stops} if stops else {}), self.text.where)
+        reply = billed = self._ask(client, body | ({"stop": stops} if stops else {}))
         thinking, start = self._answer_start(reply)
         is_early = start == len(reply.text) and (decoding.skips_blanks or thinking is not None)
         if stops and is_early and reply.finish_reason == "stop":
-            reply = client.ask(self._api, body, self.text.where)
+            reply = self._ask(client, body)
             billed = with_usage_of(billed, reply)
             thinking, start = self._answer_start(reply)
         met = [(at, at + len(stop)) for stop in decoding.stop if (at := reply.text.find(stop, start)) >= 0]
@@ -66,8 +67,17 @@ class Writing:
             | self._tokens(reply, start, stop_end)
         ]
 
+    def _ask(self, client: Client, body: dict[str, object]) -> Reply:
+        reply = client.ask(self._api, body, self.text.where)
+        if self.terms.dialect.repeats_prefill and self.text.messages:
+            last = json.loads(self.text.messages)[-1]
+            return replace(reply, text=reply.text.removeprefix(last["content"] if last["role"] == "assistant" else ""))
+        return reply
+
     def _answer_start(self, reply: Reply) -> tuple[str | None, int]:
-        thinking, start = split_thinking(reply.text, self._decoding.thinking)
+        marks = self._decoding.thinking
+        is_open = None if self._api == "chat" else self.text.context.rstrip().endswith(marks[:1])
+        thinking, start = split_thinking(reply.text, marks, is_open=is_open)
         if self._decoding.skips_blanks or reply.thinking:
             start = len(reply.text) - len(reply.text[start:].lstrip())
         return reply.thinking or thinking, start

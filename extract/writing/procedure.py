@@ -16,6 +16,7 @@ from logitbook.extract.writing.measuring import measure
 from logitbook.extract.writing.plan import Plan
 from logitbook.extract.writing.steps import planned_steps
 from logitbook.extract.writing.tasks import Ask
+from logitbook.store.errors import InputError
 from logitbook.store.records import IMPORTED
 
 _TOKENS_AN_ANSWER = 64
@@ -43,6 +44,11 @@ class Procedure:
 
     def write(self, snapshot: AnyModel) -> Outcome:
         chain, questions = self._chain_of(snapshot), self._plan.questions
+        if questions and chain.place.shard[1] > 1 and isinstance(snapshot, ServedModel):
+            raise InputError(
+                f"These prompts hold explanations by {snapshot.name}, which each shard would get in other words. "
+                "Leave out --shard, and raise --concurrency instead."
+            )
         replies = chain.generate(
             "explanation", snapshot, list(map(Ask, questions)), self._plan.settings, _TOKENS_AN_ANSWER
         )

@@ -30,6 +30,12 @@ def test_llama_cpp_with_a_tiny_model():
     write_gguf(network, tokenizer(SMOL_CHAT), "tiny.gguf")
     with llama_server("tiny.gguf") as url:
         assert_writes_as_locally(logitbook.Model(network, tokenizer(SMOL_CHAT)), url)
+        begun = [
+            {"messages": [{"role": "user", "content": "Name a fish."}, {"role": "assistant", "content": "Sure. A"}]}
+        ]
+        asked = {"max_new_tokens": 4, "stop": ".", "name": "begun"}
+        ours = logitbook.generate(begun, (network, tokenizer(SMOL_CHAT)), **asked)["text"].item()
+        assert logitbook.generate(begun, "openai:real", base_url=url, **asked)["text"].item() == ours != ""
         # Its own defaults would keep the draws among the top 40, and top_k has to bind.
         for top_k, is_within in {0: False, 40: True}.items():
             sampling = {"temperature": 1, "top_k": top_k, "max_new_tokens": 12, "alternatives": 40}

@@ -50,6 +50,18 @@ def test_a_lasting_fault_keeps_what_is_finished(server, column):
     assert 1 < server.most_open <= 3
 
 
+def test_a_call_that_always_fails_does_not_hold_up_the_rest(server, column):
+    server.faults = [lambda handler: handler.send(200, {"error": {"message": "odd bytes"}}), None, failing(500)]
+    with pytest.raises(logitbook.LogitbookError, match=r"(?s)row 1: .* odd bytes.*Failed calls: 2"):
+        score(server, TEXTS[:5], concurrency=1, retries=0)
+    assert column("SELECT n_stored FROM runs") == [3]
+
+    server.calls, server.faults = [], [failing(500)] * 7
+    with pytest.raises(logitbook.LogitbookError, match=r"keeps failing \(500\)"):
+        score(server, concurrency=1, retries=0)
+    assert len(server.calls) == 3
+
+
 def test_a_request_that_the_server_rejects_names_its_row(server, cli):
     Path("texts.csv").write_text("text\nOne.\nTwo.\n")
     server.faults = [failing(400, "maximum context length is 4")]
@@ -67,14 +79,16 @@ def test_empty_and_refused_replies_are_stored_and_counted(server, caplog):
         saying(message={"content": None, "refusal": "I cannot."}),
         saying(message={"content": ""}, finish_reason="content_filter"),
         failing(400, code="content_filter"),
+        saying(finish_reason="content_filter"),
         saying(message={"content": ""}),
+        saying(message={"content": [{"type": "thinking"}, {"type": "text", "text": "Cod."}]}),
     ]
     for _ in range(2):
-        rows = logitbook.generate(list("abcd"), "openai:tiny", name="r", concurrency=1, **server.options)
-    assert rows.select("text", "finish_reason").rows() == [("", "refused")] * 3 + [("", "stop")]
-    assert len(server.calls) == 4
-    assert logitbook.analyze("r", metric="words")["empty"].to_list() == [4]
-    assert "r: openai:tiny refused 3 requests" in caplog.text
+        rows = logitbook.generate(list("abcdef"), "openai:tiny", name="r", concurrency=1, **server.options)
+    assert rows.select("text", "finish_reason").rows() == [("", "refused")] * 4 + [("", "stop"), ("Cod.", "stop")]
+    assert len(server.calls) == 6
+    assert logitbook.analyze("r", metric="words")["empty"].to_list() == [5]
+    assert "r: openai:tiny refused 4 requests" in caplog.text
 
 
 @pytest.mark.parametrize("gives_usage", [True, pytest.param(False, marks=pytest.mark.slow)])
@@ -105,7 +119,7 @@ def test_a_kill_costs_only_the_calls_in_flight_and_torch_is_never_imported(serve
 
 def test_results_are_keyed_on_endpoint_name_and_tag_and_a_change_is_flagged(server, caplog, column):
     score(server, TEXTS[:2])
-    score(server, TEXTS[:2], base_url=server.url + "/", concurrency=2, name="again")
+    score(server, TEXTS[:2], base_url=server.url + "/", concurrency=2, reply_tokens=9, name="again")
     assert (len(server.calls), "has changed" in caplog.text) == (2, False)
     server.model_id = "tiny-002"
     score(server, TEXTS[:3], name="mixed")
@@ -159,6 +173,7 @@ BEGUN = [{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", 
         ("vllm", "label-sensitivity", REVIEWS, {"api": "chat", "k": 2}, "The channel method needs"),
         ("vllm", "pinto", QUESTIONS, {"api": "chat", "methods": "prompted"}, "The method prompted needs"),
         ("vllm", "multiple-choice", QUESTIONS, {"chat": True}, "echoes only plain texts"),
+        ("vllm", "paraphrase", ROOT / "examples/paraphrases.csv", {"methods": "syntax", "shard": (1, 2)}, "--shard"),
         ("vllm", "score", TEXTS, {"logits": True, "truncate": True}, "no setting truncate or logits"),
         ("vllm", "score", TEXTS, {"dtype": "float32"}, "takes no dtype"),
         ("vllm", "score", TEXTS, {"base_url": None}, "needs its server's address"),

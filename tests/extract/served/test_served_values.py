@@ -134,6 +134,28 @@ def test_a_stop_string_ends_only_the_answer(server, column):
     assert (len(server.calls), column("SELECT prompt_tokens + completion_tokens FROM usage")) == (3, [server.billed])
 
 
+@pytest.mark.parametrize(("prompt", "api"), [("a", "chat"), ("a <think>\n", "completions")])
+def test_thinking_that_the_prompt_opened_is_set_apart(server, prompt, api):
+    server.says = lambda prompt: "Well so</think> Cod"
+    rows = logitbook.generate([prompt], "openai:tiny", api=api, alternatives=0, **server.options)
+    assert rows.select("thinking", "text").rows() == [("Well so", "Cod")]
+
+
+def test_a_stored_reply_is_kept_when_more_alternatives_are_wanted(server, column, caplog):
+    for alternatives, text in enumerate(["glad", "low"]):
+        server.says = lambda prompt, text=text: text
+        logitbook.generate(["a"], "openai:tiny", name=text, alternatives=alternatives, **server.options)
+    assert (column("SELECT text FROM generations"), len(server.calls)) == (["glad", "glad"], 1)
+    assert "give a new tag" in caplog.text
+
+
+def test_a_sum_without_its_first_token_is_not_set_beside_a_whole_one(server, model, caplog):
+    logitbook.score(TEXTS, [model, "openai:tiny"], name="both", **server.options)
+    [(difference, n)] = logitbook.compare("both").select("difference", "n").rows()
+    assert (difference, n) == (pytest.approx(0, abs=1e-3), 4)
+    assert "2 trials of openai:tiny are left out" in caplog.text
+
+
 def test_what_a_server_leaves_out_is_null(server, caplog, column):
     server.gives_logprobs = server.gives_usage = False
     server.says = lambda prompt: "Cod."
@@ -167,6 +189,13 @@ def test_pairs_that_differ_in_an_unscored_first_token_are_left_out(server, caplo
         ("B. negative", None, None),
         ("A or B", None, None),
         ("A) or B)", None, None),
+        ("B. negative, since it is sad", None, None),
+        ("B. It is glad, unlike A.", "B", None),
+        ("A) negative B) positive", None, None),
+        ("A. negative\nB. positive\nThe answer is B", None, None),
+        ("negative\npositive", None, None),
+        ("The wrong answer is B", None, None),
+        ("Not option B", None, None),
         ("C", None, None),
         ("", None, None),
     ],
