@@ -21,7 +21,7 @@ def _las(terms: np.ndarray, counts: np.ndarray, units: Units) -> Jackknife:
     return replace(combine(lambda gain: 100 * gain, average(gains)), n=round(sum(gain.n for gain in gains)))
 
 
-LAS = Metric(_las, within(-100, 100), has_terms=True)
+LAS = Metric(_las, within(-100, 100), has_terms=True, mean_over=("replicate",))
 
 
 def nrg(values: np.ndarray) -> np.ndarray:

@@ -24,18 +24,30 @@ class Units:
 
     ids: list[np.ndarray]
     weights: np.ndarray | None = None
+    crossed: Sequence[int] | None = None  # for a part of the rows: the factors that vary in the whole
 
     @classmethod
     def of(cls, columns: Sequence[pl.Series], weights: np.ndarray | None = None) -> Units:
         return cls([column.cast(pl.String).hash().to_numpy() for column in columns], weights)
 
     def ways(self) -> dict[Way, np.ndarray]:
-        items, *others = self.ids
+        items = self.ids[0]
         ways: dict[Way, np.ndarray] = {(0,): items}
-        for number, ids in enumerate(others, 1):
-            if (ids != ids[0]).any():  # One seed is no sample of seeds.
-                ways |= {(number,): ids, (0, number): items * np.uint64(0x9E3779B97F4A7C15) + ids}
+        for number in self._varying() if self.crossed is None else self.crossed:
+            ways |= {(number,): self.ids[number], (0, number): items * np.uint64(0x9E3779B97F4A7C15) + self.ids[number]}
         return ways
+
+    def split(self, parts: Sequence[np.ndarray]) -> list[Units]:
+        """By row numbers. Each part has all the ways of the whole."""
+        crossed, weights = self._varying(), self.weights
+        return [
+            Units([ids[rows] for ids in self.ids], None if weights is None else weights[rows], crossed)
+            for rows in parts
+        ]
+
+    def _varying(self) -> list[int]:
+        """One seed is no sample of seeds."""
+        return [number for number, ids in enumerate(self.ids[1:], 1) if (ids != ids[0]).any()]
 
 
 class Shifts(NamedTuple):

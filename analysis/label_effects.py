@@ -4,7 +4,6 @@ The rows have `condition` (share, uniform or zero-shot), `share` and `real_share
 """
 
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from logitbook.analysis.intervals import Estimate, Interval, t_interval, within
 from logitbook.analysis.jackknife import Jackknife, combine, difference, slope_weights, weighted
 from logitbook.analysis.observations import Observations, Summary, mean_over_datasets
 from logitbook.analysis.ratios import fieller, ratio
+from logitbook.analysis.replicates import on_shared_trials
 
 Key = tuple[Any, ...]  # a cell's condition and share
 
@@ -54,24 +54,21 @@ def _across_labels(observations: Observations) -> Observations:
 
 def _effects(observations: Observations, rows: pl.DataFrame) -> dict[str, Jackknife]:
     cells = rows.partition_by("condition", "share", as_dict=True)
-    known: dict[tuple[Key, frozenset[str]], Jackknife] = {}
+    known: dict[tuple[Key, bytes], Jackknife] = {}
 
     def paired(*keys: Key) -> list[pl.DataFrame]:
         """A cell may lack items, as when its prompts were cut for one of the models."""
-        items = reduce(
-            lambda kept, key: kept.join(cells[key], "unit", how="semi"), keys, cells[keys[0]][["unit"]].unique()
-        )
-        return [cells[key].join(items, "unit", how="semi", maintain_order="left") for key in keys]
+        return on_shared_trials([cells[key] for key in keys])
 
     def scores(*keys: Key) -> list[Jackknife]:
         if absent := [key for key in keys if key not in cells]:
             return [Jackknife(np.nan, 0, undefined=f"it needs {_NEEDED[absent[0]]}")] * len(keys)
-        own = paired(*keys)
-        items = frozenset(own[0]["unit"].unique())
-        for key, cell in zip(keys, own, strict=True):
-            if (key, items) not in known:
-                known[key, items] = _score(observations, cell)
-        return [known[key, items] for key in keys]
+        found = []
+        for key, cell in zip(keys, paired(*keys), strict=True):
+            if (trials := (key, cell["trial_id"].to_numpy().tobytes())) not in known:
+                known[trials] = _score(observations, cell)
+            found.append(known[trials])
+        return found
 
     levels = sorted(key for key in cells if key[0] == "share")
     shares = [mean_over_datasets(cell, "real_share") for cell in paired(*levels)] if levels else []

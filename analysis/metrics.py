@@ -22,6 +22,7 @@ class Metric:
     columns: tuple[str, ...] = ("value",)  # what x and y are. If only x is named, it is a sum over y observations.
     by_dataset: bool = False  # Over several data sets, take the mean of theirs instead of pooling their items.
     has_terms: bool = False  # The statistic takes the lists in `terms` as [terms, rows]. x is a row's own value.
+    mean_over: tuple[str, ...] = ()  # Take it for each combination of these columns, and then the mean.
 
 
 def _mean(totals: np.ndarray, counts: np.ndarray, units: Units) -> Jackknife:

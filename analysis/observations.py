@@ -11,6 +11,7 @@ import polars as pl
 from logitbook.analysis.intervals import ESTIMATE, Interval
 from logitbook.analysis.jackknife import Jackknife, Units, average
 from logitbook.analysis.metrics import Metric
+from logitbook.analysis.replicates import mean_of_replicates
 from logitbook.store.errors import InputError, unknown
 
 POOLED = "(all)"
@@ -135,7 +136,7 @@ class Observations:
     def notes(self, rows: pl.DataFrame) -> Levels:
         """What stands beside an estimate. A mean over fewer data sets than its neighbours' has to show that."""
         means = {name: mean_over_datasets(rows, name) for name in self.noted}
-        counts = {name: rows[name].sum() for name in self.counted}
+        counts = _counts(rows, self.counted) if self.counted else {}
         return means | counts | ({"n_datasets": rows["dataset"].n_unique()} if means and not self.summary else {})
 
     def statistic(self, rows: pl.DataFrame) -> Jackknife:
@@ -150,7 +151,11 @@ class Observations:
                 if metric.has_terms
                 else part["x"].to_numpy()
             )
-            return metric.statistic(x, part["y"].to_numpy(), units)
+            y = part["y"].to_numpy()
+            if not (apart := [name for name in metric.mean_over if name in part]):
+                return metric.statistic(x, y, units)
+            replicates = part[apart].hash_rows().to_numpy()
+            return mean_of_replicates(lambda own, its: metric.statistic(x[..., own], y[own], its), replicates, units)
 
         return average([of(part) for part in rows.partition_by("dataset")]) if metric.by_dataset else of(rows)
 
@@ -204,6 +209,12 @@ class Observations:
             if name not in self.by
         ]
         return pl.DataFrame([*factors, *pl.DataFrame([dict(result) for _, result in pairs], schema)])
+
+
+def _counts(rows: pl.DataFrame, columns: Sequence[str]) -> dict[str, int]:
+    """A trial's outputs count once, however many rows rest on them. Each `writer` has outputs of its own."""
+    outputs = [name for name in ("run", "model", "trial_id", "writer") if name in rows]
+    return rows.group_by(outputs).agg(pl.max(*columns)).select(pl.sum(*columns)).row(0, named=True)
 
 
 def mean_over_datasets(rows: pl.DataFrame, column: str) -> float | None:

@@ -10,6 +10,7 @@ import polars as pl
 
 from logitbook.analysis.estimates import Question
 from logitbook.analysis.observations import Levels, Observations
+from logitbook.analysis.replicates import on_shared_trials
 from logitbook.analysis.testing import ADJUSTMENTS
 from logitbook.store.errors import InputError, require_known
 
@@ -134,13 +135,20 @@ def _matched(
         if a in sides and b in sides:
             first, second, left_out, is_paired = sides[a], sides[b], (0, 0), True
             if not first[key].equals(second[key]):  # Usually they match already, row for row.
-                shared = _weighted(first, second, key), _weighted(second, first, key)
+                one, other = (first, second) if must_pair else _in_the_same_replicates(first, second)
+                shared = _weighted(one, other, key), _weighted(other, one, key)
                 if is_paired := must_pair or not shared[0].is_empty():
                     (first, second), left_out = shared, (unmatched(a, b), unmatched(b, a))
             names = {"a": str(a), "b": str(b), "metric": rows["metric"][0]}
             notes = {name: mean for name, mean in rest.notes(pl.concat([first, second])).items() if name not in rest.by}
             are_apart = set(sides[a]["dataset"].unique()).isdisjoint(sides[b]["dataset"].unique())
             yield Pair(levels | notes, names, key, first, second, left_out, are_apart, is_paired)
+
+
+def _in_the_same_replicates(first: pl.DataFrame, second: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Unless they have none in common, as when the sides are two templates."""
+    one, other = on_shared_trials([first, second])
+    return (one, other) if "replicate" in one and one["replicate"].count() else (first, second)
 
 
 def _weighted(rows: pl.DataFrame, other: pl.DataFrame, key: str) -> pl.DataFrame:

@@ -8,7 +8,11 @@ import polars as pl
 from logitbook.analysis.metrics import MACRO_F1, RATE, TIE
 from logitbook.analysis.sample import Sample, observed
 
-METRICS = {"accuracy": replace(RATE, by_dataset=True), "macro_f1": MACRO_F1}
+METRICS = {
+    "accuracy": replace(RATE, by_dataset=True),
+    # Seeds that each favour another label would hide each other's bias if their predictions were pooled.
+    "macro_f1": replace(MACRO_F1, mean_over=("replicate", "k", "share", "alphabet")),
+}
 NOTED = ("real_k", "chance")
 SCORINGS = {
     "sum": pl.col("logprob"),
@@ -20,7 +24,8 @@ def candidates(sample: Sample, **factors: str) -> pl.DataFrame:
     """A row for each label of each trial, with these factors as these SQL types."""
     wanted = {"label": "VARCHAR", "candidate": "VARCHAR", "real_k": "BIGINT", "k": "BIGINT", **factors}
     columns = ", ".join(f"factors['{name}']::{kind} AS {name}" for name, kind in wanted.items())
-    return sample.options(columns)
+    replicate = "if(factors['seed'] IS NULL, NULL, hash(factors['template'], factors['seed']))"
+    return sample.options(f"{columns}, {replicate} AS replicate")
 
 
 def judged(sample: Sample, rows: pl.DataFrame, kept: list[str], labels: Mapping[str, pl.Expr]) -> pl.DataFrame:
@@ -32,12 +37,12 @@ def judged(sample: Sample, rows: pl.DataFrame, kept: list[str], labels: Mapping[
     )
     trials = sample.per_trial(
         rows.with_columns(truth=label, called=candidate),
-        pl.col(*kept, "k", "real_k", "truth").first(),
+        pl.col(*kept, "k", "real_k", "replicate", "truth").first(),
         predicted=pl.col("called").get(score.arg_max()),
         margin=score.max() - score.top_k(2).min(),
         chance=1 / pl.len(),
     ).with_columns(**labels)
     predicted = pl.when(pl.col("margin") > TIE).then("predicted").otherwise(0)
-    keys = list(dict.fromkeys([*sample.keys, *kept, "k", *labels, *NOTED]))
+    keys = list(dict.fromkeys([*sample.keys, *kept, "k", "replicate", *labels, *NOTED]))
     outcomes = {"accuracy": (predicted == pl.col("truth"),), "macro_f1": (pl.col("truth"), predicted)}
     return pl.concat(observed(trials, keys, metric, *columns) for metric, columns in outcomes.items())

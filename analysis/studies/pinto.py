@@ -20,6 +20,7 @@ from logitbook.store.quoting import literal
 log = logging.getLogger(__name__)
 
 _CONDITIONS = ("trained_on", "share", "method", "rationales")
+_WITH_OWN_RATIONALES = ("prompted", "distilled", "nile")  # The others share the frozen model's, under every seed.
 
 
 def observe(sample: Sample) -> pl.DataFrame:
@@ -55,14 +56,16 @@ def observe(sample: Sample) -> pl.DataFrame:
     views = version("both").with_columns(rationales=pl.lit("own"))
     for name in ("question", "rationale"):
         views = views.join(version(name), trial, nulls_equal=True)
-    keys = [*sample.keys, *_CONDITIONS, *COUNTED]
+    keys = [*sample.keys, *_CONDITIONS, *COUNTED, "training"]
     tables = [
         observed(answers, keys, "accuracy", pl.col("right")),
         observed_difference(shuffled, keys, "accuracy_drop", "own", "right"),
         observed_difference(views, keys, "las", "both", "question", "rationale"),
         observed(views, keys, "leak_rate", pl.col("rationale")),
     ]
-    return pl.concat(tables, how="diagonal")
+    pipeline = pl.concat_str("method", "trained_on", "share", "training", separator="/", ignore_nulls=True)
+    writer = pl.when(pl.col("method").cast(pl.String).is_in(_WITH_OWN_RATIONALES)).then(pipeline)
+    return pl.concat(tables, how="diagonal").with_columns(writer=writer).rename({"training": "replicate"})
 
 
 def _warn_if_unfinished(verdicts: pl.DataFrame, sample: Sample) -> None:

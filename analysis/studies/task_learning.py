@@ -9,6 +9,7 @@ import polars as pl
 from logitbook.analysis.intervals import t_interval, within
 from logitbook.analysis.jackknife import Jackknife, combine, slope_weights, weighted
 from logitbook.analysis.observations import Observations, Summary, mean_over_datasets
+from logitbook.analysis.replicates import on_shared_trials
 from logitbook.analysis.sample import Sample
 from logitbook.analysis.studies.in_context import METRICS, NOTED, SCORINGS, candidates, judged
 from logitbook.analysis.study import Analysis
@@ -30,7 +31,7 @@ def _recognition(observations: Observations, rows: pl.DataFrame) -> dict[str, Ja
 
 
 def _slope(name: str, over: str, across: list[str], position: Callable[[pl.DataFrame], float]) -> Summary:
-    """On the items that every level has."""
+    """On the trials that every level has."""
 
     def regroup(observations: Observations) -> Observations:
         rows = observations.rows.drop_nulls(over)  # A served model's size is not known.
@@ -38,8 +39,7 @@ def _slope(name: str, over: str, across: list[str], position: Callable[[pl.DataF
         return replace(pooled.pooling(*across), noted=[])
 
     def slope(observations: Observations, rows: pl.DataFrame) -> dict[str, Jackknife]:
-        everywhere = pl.col(over).n_unique().over("unit") == pl.col(over).n_unique()
-        levels = rows.filter(everywhere).partition_by(over)
+        levels = [level for level in on_shared_trials(rows.partition_by(over)) if len(level)]
         positions = list(map(position, levels))
         if len(levels) < 2 or not np.ptp(positions) > 0.1:
             return {name: Jackknife(np.nan, len(rows), undefined=f"no items have levels of {over} that really differ")}

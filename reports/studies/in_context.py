@@ -40,5 +40,6 @@ def each_dataset(estimates: pl.DataFrame) -> pl.DataFrame:
 SHARED_METHOD = (
     "The prediction is the label whose whole text has the highest summed log-probability, and a tie is wrong. No "
     "demonstration has the text of its query. Means over data sets weigh each equally, and chance is the mean of one "
-    "over the number of classes. Macro-F1 is over the classes among the test items' true labels."
+    "over the number of classes. Macro-F1 is over the classes among the test items' true labels, and is the "
+    "mean of each template's and seed's own."
 )
