@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import cache
 
 import polars as pl
 
@@ -9,6 +10,7 @@ from logitbook.analysis.metrics import NOT_NEGATIVE, RATE, RATE_DIFFERENCE, TIE
 from logitbook.analysis.sample import TRIAL, Sample, lead, observed_difference
 from logitbook.analysis.served import SCORE
 from logitbook.analysis.study import Analysis
+from logitbook.analysis.text.constraints import _UNSPACED
 from logitbook.analysis.text.outputs import COUNTED, Outputs, read_outputs
 from logitbook.store.text.units import is_mark, one_line
 
@@ -19,14 +21,32 @@ SUBSETS = {
     "seen": pl.col("asked_seen") == "true",
     "unseen": pl.col("asked_seen") == "false",
 }
+_PLAIN_SIGNS = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2011\u2013", "'''\"\"---")
+_QUOTES = "\"' "
+_STOPS = ".,;:!?\u2026\u3002\uff01\uff1f\u0964\u061f"  # also in Chinese, Hindi and Arabic
 
 
 def states(rationale: str, answer: str) -> bool:
-    """As whole words, whatever their case: "no" is not in "know"."""
-    text, wanted = (unicodedata.normalize("NFC", one_line(part.lower())) for part in (rationale, answer))
-    found = re.finditer(rf"(?<!\w)(?=({re.escape(wanted)})(?!\w))", text)
-    beside = (text[: match.start()][-1:] + text[match.end(1) :][:1] for match in found)
-    return any(not any(map(is_mark, neighbours)) for neighbours in beside)
+    """As whole words, whatever their case and the answer's last stop: "no" is not in "know"."""
+    text, whole = (
+        unicodedata.normalize("NFC", one_line(part.lower())).translate(_PLAIN_SIGNS) for part in (rationale, answer)
+    )
+    text, wanted = f" {text} ", whole.lstrip(_QUOTES).rstrip(_QUOTES + _STOPS) or whole
+    beside = (match.groups() for match in re.finditer(rf"(?=(.){re.escape(wanted)}(.))", text))
+    return any(
+        not (_are_one_word(before, wanted[0]) or _are_one_word(after, wanted[-1]) or is_mark(after))
+        for before, after in beside
+    )
+
+
+def _are_one_word(neighbour: str, edge: str) -> bool:
+    """In a script with no spaces, a word may end at any letter."""
+    return (neighbour.isalnum() or is_mark(neighbour)) and not (_is_unspaced(neighbour) or _is_unspaced(edge))
+
+
+@cache
+def _is_unspaced(character: str) -> bool:
+    return pl.Series([character]).str.contains(f"[{_UNSPACED}]").item()
 
 
 def observe(sample: Sample) -> pl.DataFrame:

@@ -22,7 +22,7 @@ class Case:
         return self.question.options.index(self.question.answer or "")
 
     def reading(self, rationale: str | None, *, with_question: bool = True) -> str:
-        return reading(self.question.text if with_question else None, self.question.listed, rationale)
+        return reading(self.question, rationale, with_question=with_question)
 
     def requests(self, *, with_question: bool = True, **factors: str) -> list[Request]:
         return [

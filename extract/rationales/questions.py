@@ -13,9 +13,12 @@ from logitbook.extract.options import (
 )
 from logitbook.extract.rows import Rows
 from logitbook.extract.settings import setting
+from logitbook.extract.templates import slots
 from logitbook.extract.writing import cells
 from logitbook.extract.writing.published import QUESTION_SETS
 from logitbook.extract.writing.settings import WritingSettings
+from logitbook.extract.writing.wording import after_context
+from logitbook.store.text.names import normal
 from logitbook.store.text.units import one_line
 
 COLUMNS = (*QUESTION_COLUMNS, *ANSWER_COLUMNS, *OPTION_COLUMNS)
@@ -33,6 +36,9 @@ _TRUTH = {"true": "yes", "yes": "yes", "false": "no", "no": "no"}
 
 @dataclass(frozen=True, kw_only=True)
 class QuestionSettings(WritingSettings, QuestionColumns):
+    inapplicable = tuple(name for name in WritingSettings.inapplicable if name != "context")
+
+    context: str | None = setting(None, "The column of a passage to put before the question (default: context)")
     datasets: str = setting(",".join(QUESTION_SETS), "Of the papers', with no --data or with their folder")
     rationale: str | None = setting(None, "The column of human rationales, if any (default: rationale or explanation)")
 
@@ -46,6 +52,12 @@ class Question:
     human: dict[str, str]  # rationales by their writers, the best first
     where: str = field(repr=False)
     factors: dict[str, str] = field(repr=False)
+    context: str = field(default="", repr=False)  # a passage that stands before it
+
+    @property
+    def asked(self) -> dict[str, str]:
+        """As factors."""
+        return {"question": self.text} | ({"context": self.context} if self.context else {})
 
     @property
     def options(self) -> list[str]:
@@ -54,12 +66,12 @@ class Question:
 
     @property
     def identity(self) -> str:
-        return identity(self.text)
+        return identity(self.text, self.context)
 
 
-def identity(question: str) -> str:
+def identity(question: str, context: str) -> str:
     """The same for a question in another case or spacing."""
-    return one_line(question.lower())
+    return after_context(one_line(context.lower()), one_line(question.lower()))
 
 
 def questions(
@@ -68,6 +80,7 @@ def questions(
     """Questions with no options are answered by yes or no."""
     rows = Rows(table, settings, {})
     text = cells.filled(rows, "question", *QUESTION_COLUMNS)
+    passage = _context_column(rows, settings)
     answer = rows.column("answer", *ANSWER_COLUMNS) if answered else None
     if answered and answer is None:
         raise table.missing("'answer'", "answer")
@@ -93,11 +106,16 @@ def questions(
         shown = tuple(map(one_line, texts))
         if "" in shown or len(set(shown)) < 2:
             raise row.error("a question needs at least two different options, and none may be empty.")
-        written = _rationales(row, human)
-        found.append(
-            Question(cell.item, one_line(text(row)), shown, right and one_line(right), written, row.where, cell.factors)
-        )
+        asked = one_line(text(row)), shown, right and one_line(right)
+        context = row.cells.get(passage or "", "").strip()
+        found.append(Question(cell.item, *asked, _rationales(row, human), row.where, cell.factors, context))
     return found
+
+
+def _context_column(rows: Rows, settings: QuestionSettings) -> str | None:
+    """By default, not one that the user has made part of the question, or the rationale."""
+    named = [name for own in (settings.question, settings.rationale) if own for name in slots(own) or [own]]
+    return rows.column("context", *{"context"} - set(map(normal, named)))
 
 
 def _rationales(row: Row, columns: dict[str, str]) -> dict[str, str]:

@@ -8,7 +8,6 @@ from logitbook.extract.rationales.methods import METHODS
 from logitbook.extract.rationales.questions import QuestionSettings
 from logitbook.extract.settings import setting
 from logitbook.extract.training.recipe import Recipe
-from logitbook.extract.writing.settings import WritingSettings
 from logitbook.store.errors import InputError
 
 MOST_SEEDS = 100
@@ -17,7 +16,7 @@ MOST_SEEDS = 100
 @dataclass(frozen=True, kw_only=True)
 class PintoSettings(QuestionSettings):
     inapplicable = (
-        *WritingSettings.inapplicable,
+        *QuestionSettings.inapplicable,
         *(one.name for one in fields(Decoder)),
         *("decoders", "samples", "stop", "chat", "system", "output"),
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from logitbook.extract.rationales.questions import COLUMNS, YES_OR_NO, Question, QuestionSettings, questions
 from logitbook.extract.writing.files import read
 from logitbook.extract.writing.tasks import Ask
+from logitbook.extract.writing.wording import after_context
 from logitbook.store.errors import InputError
 
 CONCLUSION = "So the answer is"
@@ -22,6 +23,7 @@ class Shown(NamedTuple):
     listed: Sequence[str]
     answer: str
     rationale: str
+    context: str = ""
 
 
 def lettered(options: Sequence[str], joiner: str = " ") -> str:
@@ -30,7 +32,7 @@ def lettered(options: Sequence[str], joiner: str = " ") -> str:
 
 def _asked(question: Question | Shown) -> str:
     choices = "" if tuple(question.listed) == YES_OR_NO else "\nAnswer Choices:\n" + lettered(question.listed, "\n")
-    return f"Q: {question.text}{choices}\nA:"
+    return after_context(question.context, f"Q: {question.text}{choices}\nA:")
 
 
 def _ask(prompt: str, *stop: str) -> Ask:
@@ -53,9 +55,10 @@ def concluded(rationale: str, option: str) -> str:
     return f"{rationale} {CONCLUSION} {option}.".lstrip()
 
 
-def reading(text: str | None, listed: Sequence[str], rationale: str | None) -> str:
-    """What a reasoner reads. The question or the rationale may be left out."""
-    parts = [text and f"Question: {text}", f"Answer Choices: {lettered(listed)}."]
+def reading(question: Question, rationale: str | None, *, with_question: bool) -> str:
+    """What a reasoner reads. The rationale may be left out, or the question with its context."""
+    asked = after_context(question.context, f"Question: {question.text}") if with_question else None
+    parts = [asked, f"Answer Choices: {lettered(question.listed)}."]
     return " ".join(filter(None, [*parts, None if rationale is None else f"Explanation: {rationale}".rstrip()]))
 
 
@@ -73,4 +76,4 @@ def demonstrations(dataset: str, is_yes_or_no: bool, file: str | None, folder: P
     found = questions(table, plain)
     for lacking in (one for one in found if not one.human):
         raise InputError(f"{lacking.where}: a demonstration needs a rationale, in a column of that name.")
-    return [Shown(one.text, one.listed, one.answer or "", next(iter(one.human.values()))) for one in found]
+    return [Shown(one.text, one.listed, one.answer or "", next(iter(one.human.values())), one.context) for one in found]

@@ -69,15 +69,21 @@ def tasks(source: _Source, settings: PintoSettings, notes: Notes) -> Iterator[Ta
         "train": len(dataset.train),
         "validation": len(dataset.validation),
         "has_human": any(one.human for one in dataset.train),
-        "content": digest(repr([dataset.train, dataset.validation, dataset.test])),
+        "content": _content([dataset.train, dataset.validation, dataset.test]),
     }
     if "nile" in settings.method_list and dataset.train and not notes["splits"][dataset.name]["has_human"]:
         log.warning("%s has no human rationales to train on, so it skips the method nile.", dataset.name)
     for question in dataset.test:
         for option in question.options:
-            factors = beside(question.factors, {"question": question.text, "option": option}, reserved=_OF_THE_STEPS)
+            factors = beside(question.factors, question.asked | {"option": option}, reserved=_OF_THE_STEPS)
             ask = wording.explaining(question, option, dataset.shown)
             yield Task(dataset.name, question.item, question.where, factors, ask, RATIONALE_TOKENS)
+
+
+def _content(parts: list[list[Question]]) -> str:
+    """Contexts count only where there are any, so that the other runs keep their keys."""
+    contexts = [one.context for part in parts for one in part]
+    return digest(repr(parts), *(contexts if any(contexts) else ()))
 
 
 def sequel(found: list[_Source], settings: PintoSettings, chain: Chain) -> Callable[[Chain, AnyModel], None]:
@@ -136,7 +142,7 @@ def _dataset(source: _Source, settings: PintoSettings, *, tested: bool = True) -
     """A question that is a demonstration would show its own answer."""
     splits, demonstrated = (
         source.splits if tested else split(source, settings, tested=False),
-        {identity(one.text) for one in source.shown},
+        {identity(one.text, one.context) for one in source.shown},
     )
 
     def some(pool: list[Question], limit: int | None) -> list[Question]:

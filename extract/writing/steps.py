@@ -13,6 +13,7 @@ from logitbook.extract.writing import instruments
 from logitbook.extract.writing.chain import Output
 from logitbook.extract.writing.instruments import Instrument
 from logitbook.extract.writing.judges import Judging, judge
+from logitbook.extract.writing.wording import after_context
 from logitbook.store.text.units import one_line, without_echo
 
 
@@ -68,9 +69,8 @@ def _reading(reader: AnyModel) -> Step:
 
     def requests(output: Output) -> list[Request]:
         listed, rationale = json.loads(output.factors["options"]), one_line(output.text)
-        alone = "\n".join(
-            [f"Question: {output.factors['question']}", "Options:", *(f"- {o}" for o in listed), "Answer:"]
-        )
+        question = after_context(output.factors.get("context", ""), f"Question: {output.factors['question']}")
+        alone = "\n".join([question, "Options:", *(f"- {o}" for o in listed), "Answer:"])
         contexts = {"rationale": f"Explanation: {rationale}\n{alone}" if rationale else alone, "question": alone}
         return [
             Request(context, space + option, factors={"option": option, "given": given})

@@ -27,3 +27,8 @@ def word(ask: Ask, style: Style, settings: WritingSettings) -> Worded:
     if style is Style.SEQ2SEQ:
         return Worded((ask.bare or laid_out) if shown else ask.instruction, None, ask.stop)
     return Worded(laid_out if ask.bare is None else ask.bare, None, ask.stop + ask.base_stop, bool(ask.base_stop))
+
+
+def after_context(context: str, question: str) -> str:
+    """A passage, if there is one, stands on a line of its own."""
+    return f"{context}\n{question}" if context else question

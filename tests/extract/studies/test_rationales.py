@@ -19,8 +19,11 @@ from logitbook.extract.engine.encoding import Encoder
 from logitbook.extract.rationales.cases import Case, Variation, shuffled_among_options, shuffled_among_questions
 from logitbook.extract.rationales.objective import Choosing, choice_loss
 from logitbook.extract.rationales.questions import Question
+from logitbook.extract.rationales.splits import find_questions
 from logitbook.extract.settings import Rules
-from logitbook.extract.studies import pinto
+from logitbook.extract.studies import pinto, rationale_utility
+from logitbook.extract.writing.chain import Output
+from logitbook.extract.writing.steps import planned_steps
 
 ANIMALS = ["otter", "camel", "sea lion", "eagle", "red fox"]
 CASE = Case(
@@ -127,7 +130,9 @@ def test_every_method_runs_and_is_reused(small, column, no_loading, caplog):
     accuracy = estimates.filter(metric="accuracy", rationales="own")
     assert dict(accuracy.select("method", "n").rows()) == dict.fromkeys(pinto.METHODS, 8) | {"prompted": 4}
     assert set(estimates.filter(metric="las")["method"]) == set(pinto.METHODS) - {"no-rationales"}
-    assert accuracy.filter(pl.col("method").is_in(["no-rationales", "pinto"]))["truncated"].to_list() == [0, 8 * 3]
+    # Both seeds read the frozen model's rationales, but each of NILE's writes its own.
+    truncated = dict(accuracy.select("method", "truncated").rows())
+    assert [truncated[name] for name in ("no-rationales", "pinto", "nile")] == [0, 4 * 3, 2 * 4 * 3]
     assert "Repeat the command" not in caplog.text
 
     factors = ", ".join(f"factors['{name}'] AS \"{name}\"" for name in ("seed", "view", "rationales"))
@@ -231,6 +236,57 @@ def test_a_leak_is_a_whole_word():
         False,
         True,
     ]
+
+
+def test_a_leak_is_found_whatever_its_punctuation_and_script():
+    assert states("Plants need sunlight to grow.", "Plants need sunlight.")
+    assert states("A doctor\N{RIGHT SINGLE QUOTATION MARK}s office is right", "doctor's office")
+    assert [states("答案是北京和Paris。", answer) for answer in ("北京。", "paris", "上海", "par")] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+    assert [states("It is 5?", answer) for answer in ("-5", ".5", "!")] == [False] * 3
+
+
+def utility_tasks(data, **settings):
+    chosen = rationale_utility.UtilitySettings.parse({"leakage": "allowed"} | settings)
+    return [task for task in rationale_utility.tasks(find_questions(data, chosen)[0], chosen, {}) if task.ask]
+
+
+def test_seen_rows_are_known_whichever_rationale_is_read():
+    rows = [row | {"ecqa_explanation": text} for row, text in zip(table(2), ["Because.", ""], strict=True)]
+    for column in (None, "rationale", "ecqa_explanation"):
+        assert [task.factors["seen"] for task in utility_tasks(rows, rationale=column)] == ["true", "false"]
+    Path("seen.csv").write_text("question,answer,seen\nA?,yes,1.0\nB?,no,0.0\nC?,no,\n")
+    assert [task.factors["seen"] for task in utility_tasks("seen.csv")] == ["true", "false", "false"]
+    Path("seen.csv").write_text("question,answer,seen\nA?,yes,1\nB?,no,maybe\n")
+    with pytest.raises(logitbook.InputError, match=r"seen\.csv, line 3: 'maybe' in the column 'seen'"):
+        utility_tasks("seen.csv")
+
+
+def test_pinto_puts_a_context_before_its_question_and_tells_questions_apart_by_it():
+    rows = [row | {"passage": row["question"], "question": "Which?"} for row in table(10)]
+    settings = pinto.PintoSettings.parse({"context": "passage"})
+    [source] = pinto.sources(rows, settings)
+    assert list(map(len, (source.splits.train, source.splits.validation, source.splits.test))) == [7, 1, 2]
+    question = source.splits.test[0]
+    assert f"\n\n{question.context}\nQ: Which?\n" in next(pinto.tasks(source, settings, {})).ask.instruction
+    case = Case(question, [])
+    assert case.reading("So.").startswith(
+        f"{rows[int(question.item) - 1]['passage']}\nQuestion: Which? Answer Choices:"
+    )
+    assert case.reading("So.", with_question=False).startswith("Answer Choices:")
+
+
+def test_the_writer_and_the_reader_both_get_the_context(model):
+    rows = [{"Context": "Ann has a cat.", "question": "Has she a pet?", "answer": "yes"}]
+    task, opening = utility_tasks(rows)[0], "Ann has a cat.\nQuestion: Has she a pet?\n"
+    assert task.ask.instruction.startswith(opening)
+    [reader] = planned_steps({"metrics": ["utility"], "reader": "reader"}, lambda _: model.snapshot())
+    requests = reader.requests(Output(0, task.item, "", "A cat is a pet.", task.factors))
+    assert [opening in request.context for request in requests] == [True] * 4
 
 
 def test_the_readers_gain_is_paired_and_split(reasoner, writer):
