@@ -1,6 +1,6 @@
 """Which files hold each task's demonstrations and test items."""
 
-import re
+import logging
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,9 +12,10 @@ from logitbook.extract.data.formats import FORMATS
 from logitbook.extract.data.sources import paths_in
 from logitbook.extract.icl.paper_tasks import PAPER_TASKS
 from logitbook.extract.icl.settings import InContextSettings
+from logitbook.extract.icl.splits import missed_pairs, paired
 from logitbook.store.errors import InputError
 
-TEST_SPLITS = ("validation", "valid", "val", "dev", "test")  # The last one present is used.
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,23 +23,26 @@ class Source:
     name: str
     test: Any
     train: Any = None  # None: the test data is split
+    stand_ins: tuple[Path, ...] = ()  # for a test file whose labels are withheld
 
 
 def find_sources(data: Any, settings: InContextSettings) -> list[Source]:
     """A file, a frame, a train and a test file, a folder of those two, or a folder of such folders."""
     if data is None:
-        return [_from_hub(name) for name in _chosen(list(PAPER_TASKS), settings)]
+        return [_from_hub(name) for name in chosen(list(PAPER_TASKS), settings)]
     sources = _given(data)
     if settings.train is not None:
         if len(sources) > 1:
             raise InputError("The setting `train` goes with one file of test items.")
         return [Source(sources[0].name, sources[0].test, Path(settings.train))]
-    if len(by_name := {source.name: source for source in sources}) < len(sources):
-        raise InputError(f"Two data sets have one name: {', '.join(source.name for source in sources)}.")
-    return [by_name[name] for name in _chosen(list(by_name), settings)]
+    # Any other name may be in a column `dataset`, which only reading all the files can show.
+    wanted = {name.strip() for name in (settings.datasets or "").split(",")}
+    return [one for one in sources if one.name in wanted] if wanted <= {one.name for one in sources} else sources
 
 
-def _chosen(names: list[str], settings: InContextSettings) -> list[str]:
+def chosen(names: list[str], settings: InContextSettings) -> list[str]:
+    if len(set(names)) < len(names):
+        raise InputError(f"Two data sets have one name: {', '.join(names)}.")
     return sorted(listed("data set", settings.datasets, names) if settings.datasets else names)
 
 
@@ -48,19 +52,23 @@ def _given(data: Any) -> list[Source]:
     are_names = isinstance(data, list | tuple) and all(isinstance(entry, str | PathLike) for entry in data)
     if not (paths := paths_in(list(map(Path, data)) if are_names else data)):  # A bare text would have no label.
         return [Source("data", data)]
-    files, sources = [], []
-    for path in paths:
-        if not path.is_dir():
-            files.append(path)
-        elif inner := [
-            source for folder in sorted(path.glob("[!.]*/")) for source in _paired(_files(folder)) if source.train
-        ]:
-            sources += inner + [source for source in _paired(_files(path)) if source.train]
-        elif not (own := _paired(_files(path))):
-            raise InputError(f"{path} holds no data files ({', '.join(FORMATS)}).")
-        else:
-            sources += [source for source in own if source.train] or own
-    return sources + _paired(files)
+    sources = [source for path in paths if path.is_dir() for source in _in_folder(path)]
+    sources += _paired([path for path in paths if not path.is_dir()])
+    for complaint in missed_pairs([source.test for source in sources if not source.train]):
+        raise InputError(complaint)  # Each would be halved as a task of its own.
+    return sources
+
+
+def _in_folder(path: Path) -> list[Source]:
+    """Where there are pairs of files, here or one folder down, only those."""
+    *inner, own = (_paired(_files(folder)) for folder in [*sorted(path.glob("[!.]*/")), path])
+    pairs = [source for sources in [*inner, own] for source in sources if source.train]
+    if not (pairs or own):
+        raise InputError(f"{path} holds no data files ({', '.join(FORMATS)}).")
+    for sources in [*inner, own] if pairs else inner:
+        if complaint := next(missed_pairs([source.test for source in sources if not source.train]), None):
+            log.warning("Two files are left out. %s", complaint)
+    return pairs or own
 
 
 def _files(folder: Path) -> list[Path]:
@@ -68,19 +76,10 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _paired(files: list[Path]) -> list[Source]:
-    """Files whose names differ only in `train` and `test` belong together. Any other file is a task of its own."""
-    pattern = re.compile(rf"(?<![a-z])(train|{'|'.join(TEST_SPLITS)})(?![a-z])", re.IGNORECASE)
-    groups: dict[tuple[Path, str], dict[str, Path]] = {}
-    for file in files:
-        split = match[1].lower() if (match := pattern.search(file.stem)) else file.name
-        groups.setdefault((file.resolve().parent, pattern.sub("", file.stem, 1).strip("._- ")), {})[split] = file
-    sources = []
-    for (folder, name), splits in groups.items():
-        if "train" in splits and (tests := [splits[split] for split in TEST_SPLITS if split in splits]):
-            sources.append(Source(name or folder.name, tests[-1], splits["train"]))
-        else:
-            sources += [Source(file.stem, file) for file in splits.values()]
-    return sources
+    """A file with no counterpart is a task of its own."""
+    pairs, single = paired(files)
+    sources = [Source(name, test, train, tuple(others)) for name, train, (test, *others) in pairs]
+    return sources + [Source(file.stem, file) for file in single]
 
 
 def _from_hub(name: str) -> Source:

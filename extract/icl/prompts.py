@@ -28,6 +28,7 @@ class Prompter:
         self._separator = settings.separator or ""
         self._is_chat = settings.chat or settings.system is not None
         (self._lead, slot), *inner, (self._cue, _), (self._tail, _) = _parts(form.template, self._slots)
+        self._end = self._tail + self._separator
         self._body = Template((("", slot), *inner))
         self.body = lru_cache(maxsize=1 << 13)(self._written)
         self.fitting = lru_cache(maxsize=1 << 12)(self._fitting)
@@ -39,19 +40,32 @@ class Prompter:
         """One for each word."""
         exchanges = [self._exchange(self.body(example), word) for example, word in shown]
         queries = [self._exchange(body, word, is_query=True) for word in words]
-        # Unless something ends it, a label that begins another would always score higher.
-        needs_end = not self._channel and not self._settings.score_eos and _one_begins_another(tuple(words))
+        needs_end = bool(self._unended(words))
         if self._is_chat:
             if needs_end:
                 raise InputError(f"One of the labels {', '.join(words)} begins another. Choose other label_words.")
             return [Request("", answer, self._conversation(exchanges, question)) for question, answer in queries]
         opening = [self._form.instruction] if self._form.instruction else []
         before = self._separator.join([*opening, *map("".join, exchanges), ""])
-        end = self._tail + self._separator if needs_end else ""
+        end = self._end if needs_end else ""
         return [
             Request(before + (stem := question.rstrip(" ")), question[len(stem) :] + answer + end)
             for question, answer in queries
         ]
+
+    def require_ends(self, words: Sequence[str], room: Room) -> None:
+        """T5's tokenizer drops the line breaks that would end a label."""
+        for shorter, longer in () if self._is_chat else self._unended(words):
+            if room.tokens(f" {shorter}{self._end}") <= room.tokens(f" {shorter}") < room.tokens(f" {longer}"):
+                raise InputError(
+                    f"The label {shorter!r} begins {longer!r} and would always win, as this model has no token for "
+                    f"the separator {self._end!r} after it. Choose other label_words, or score the end-of-text token "
+                    "with --set score_eos=true."
+                )
+
+    def _unended(self, words: Sequence[str]) -> list[tuple[str, str]]:
+        """Unless something ends it, a label that begins another would always score higher."""
+        return [] if self._channel or self._settings.score_eos else _beginnings(tuple(words))
 
     def _fitting(self, demonstrations: tuple[Example, ...], query: Example, words: tuple[str, ...], room: Room) -> int:
         """How many of the first demonstrations fit. Each counts with the longest label, whichever it is given."""
@@ -99,5 +113,5 @@ def _parts(template: str, slots: list[str]) -> list[tuple[str, str | None]]:
 
 
 @lru_cache(maxsize=1024)
-def _one_begins_another(words: tuple[str, ...]) -> bool:
-    return any(longer.startswith(shorter) for shorter, longer in permutations(words, 2))
+def _beginnings(words: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(shorter, longer) for shorter, longer in permutations(words, 2) if longer.startswith(shorter)]

@@ -16,7 +16,7 @@ MOST_DEMONSTRATIONS = 4096
 class InContextSettings(Settings):
     k: str = setting("16", "The numbers of demonstrations")
     seeds: str | None = setting(None, "A set of demonstrations is drawn for each")
-    datasets: str | None = setting(None, "Those to run, of a folder's or the paper's (default: all)")
+    datasets: str | None = setting(None, "Those to run, of the data's or the paper's (default: all)")
     train: str | None = setting(None, "A file of demonstrations. The data is then the test items")
     test_percent: int = setting(50, "How much of a single file becomes test items. `seed` seeds the split")
     text: str | None = setting(None, "Column for the text, or two for a pair (default: text, sentence, premise...)")

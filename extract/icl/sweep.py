@@ -9,6 +9,7 @@ from random import Random
 
 from logitbook.extract.design import provenance
 from logitbook.extract.icl.labels import MOST_CLASSES
+from logitbook.extract.icl.paper_tasks import PAPER_TASKS
 from logitbook.extract.icl.prompts import CONTENT_FREE, Prompter
 from logitbook.extract.icl.settings import InContextSettings
 from logitbook.extract.icl.tasks import Example, Task
@@ -89,9 +90,12 @@ class _Grid:
             yield Trial(self.task.name, query.item, requests, query.where, number + position, is_cut)
 
     def check(self, room: Room) -> None:
-        """A query that is too long even alone is refused before any work is done."""
+        """Before any work is done, refuse labels that run on, and a query that is too long even alone."""
+        cells = {cell.prompter: cell for cell in self.cells}.values()
+        for cell, (_, query) in product(cells, self.items[:1]):
+            cell.prompter.require_ends(cell.lesson(query).words, room)
         long = [query for _, query in self.items if 2 * len("".join(query.texts).encode()) > room.window]
-        for query, cell in product(long, {cell.prompter: cell for cell in self.cells}.values()):
+        for query, cell in product(long, cells):
             for request in cell.prompter.requests([], cell.prompter.body(query), cell.lesson(query).words):
                 room.check(request, query.item, query.where)
 
@@ -167,7 +171,11 @@ def _renamed(example: Example) -> Example:
 
 def _content(task: Task) -> str:
     rows = [[(e.item, e.texts, e.label, e.factors) for e in examples] for examples in (task.train, task.test)]
-    return digest(task.name, task.classes, rows)
+    # The name and the settings imply the prompts, but for these. They count only where they are unusual, so that the
+    # other runs keep their keys. A template's place decides its minimal one, and a hash ignores a table's order.
+    general = ["general prompts"] if task.name in PAPER_TASKS and not task.paper else []
+    order = [] if list(task.natural) == sorted(task.natural) else list(task.natural)
+    return digest(task.name, task.classes, rows, *general, *order)
 
 
 def _factor_types(grids: list[_Grid]) -> dict[str, str]:

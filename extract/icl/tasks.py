@@ -7,11 +7,13 @@ from typing import Any
 
 from logitbook.extract.data.sources import read_tables
 from logitbook.extract.data.table import Table
-from logitbook.extract.icl.files import TEST_SPLITS, Source, find_sources
+from logitbook.extract.icl.datasets import datasets, split_column
+from logitbook.extract.icl.files import Source, chosen, find_sources
 from logitbook.extract.icl.formats import GENERAL, MINIMAL, Ending, Format, own_format
 from logitbook.extract.icl.labels import class_words, plain_label
 from logitbook.extract.icl.paper_tasks import PAPER_TASKS, PaperTask
 from logitbook.extract.icl.settings import InContextSettings
+from logitbook.extract.icl.splits import TRAIN, split_named, splits_to_test
 from logitbook.extract.rows import ID_COLUMNS, item_name
 from logitbook.extract.settings import read_options
 from logitbook.store.errors import InputError
@@ -59,14 +61,32 @@ class Task:
 
 
 def read_tasks(data: Any, settings: InContextSettings) -> list[Task]:
-    return [_read_task(source, settings) for source in find_sources(data, settings)]
+    sources = find_sources(data, settings)
+    found = [one for source in sources for one in datasets(source.name, *_tables(source, settings), settings)]
+    tables = dict(found)
+    return [_read_task(name, tables[name], settings) for name in chosen([name for name, _ in found], settings)]
 
 
-def _read_task(source: Source, settings: InContextSettings) -> Task:
-    paper = PAPER_TASKS.get(source.name)
+def _tables(source: Source, settings: InContextSettings) -> tuple[Table, Table | None]:
+    """(Test, train)"""
     named = [*(settings.text or "").split(","), *_LABELS, *(name for names in _TEXTS for name in names)]
     options = read_options(settings, filter(None, named))
-    tables = [read_tables(data, options)[0] for data in (source.test, source.train) if data is not None]
+    [test, *_] = read_tables(source.test, options)
+    train = None if source.train is None else read_tables(source.train, options)[0]
+    for file in source.stand_ins:
+        if train and _has_labels(train, settings) and not _has_labels(test, settings):
+            [test] = read_tables(file, options)
+    return test, train
+
+
+def _has_labels(table: Table, settings: InContextSettings) -> bool:
+    """The hub writes -1 for a label that is withheld."""
+    column = table.find(*([settings.label] if settings.label else _LABELS))
+    return column is not None and not set(table.cells[column].unique().to_pylist()) <= {None, "-1"}
+
+
+def _read_task(name: str, tables: list[Table], settings: InContextSettings) -> Task:
+    paper = PAPER_TASKS.get(name)
     if paper and not all(_is_the_papers(table, paper, settings) for table in tables):
         paper = None
 
@@ -82,7 +102,7 @@ def _read_task(source: Source, settings: InContextSettings) -> Task:
         words = class_words(present, settings.label_words, " with ".join(table.source for table in tables))
     numbers = {label: number for number, label in enumerate(words)}
     test, *others = (_examples(*pair, numbers, paper, settings) for pair in zip(tables, label_columns, strict=True))
-    train, test = (others[0], test) if others else _split(test, tables[0].find("split"), settings)
+    train, test = (others[0], test) if others else _as_marked(test, tables[0]) or _halved(test, settings)
     if not (train and test) or len(train[0].texts) != len(test[0].texts):
         raise InputError(f"{tables[0].source} needs both demonstrations and test items, with the same number of texts.")
 
@@ -90,7 +110,7 @@ def _read_task(source: Source, settings: InContextSettings) -> Task:
     formats = paper.natural if paper else [Format(template, classes) for template in GENERAL[n_texts]]
     natural = {str(n): replace(one, words=classes) if settings.label_words else one for n, one in enumerate(formats, 1)}
     own = {name: own_format(name, template, classes, n_texts) for name, template in settings.templates.items()}
-    return Task(source.name, classes, train, test, own or natural, paper, tables)
+    return Task(name, classes, train, test, own or natural, paper, tables)
 
 
 def _is_the_papers(table: Table, paper: PaperTask, settings: InContextSettings) -> bool:
@@ -121,7 +141,7 @@ def _examples(
     text_columns = _text_columns(table, paper, settings)
     id_column = table.require("id", settings.id) if settings.id else table.find(*ID_COLUMNS)
     kept = [name for name in table.columns if name not in (*text_columns, label_column, id_column)]
-    kept = [name for name in kept if not paper or name == table.find("split")]
+    kept = [name for name in kept if not paper or name == split_column(table)]
     examples, unusable = [], []
     for row in table:
         texts = tuple(row.cells.get(column, "").strip() for column in text_columns)
@@ -137,16 +157,28 @@ def _examples(
     return examples
 
 
-def _split(
-    examples: list[Example], column: str | None, settings: InContextSettings
-) -> tuple[list[Example], list[Example]]:
-    """(Train, test): by the file's own column, or else in each class by a hash. Duplicate texts stay together."""
-    splits = [example.factors.get(column or "", "").strip().lower() for example in examples]
-    if "train" in splits and (tests := [name for name in TEST_SPLITS if name in splits]):
-        train, test = (
-            [e for e, split in zip(examples, splits, strict=True) if split == name] for name in ("train", tests[-1])
+def _as_marked(examples: list[Example], table: Table) -> tuple[list[Example], list[Example]] | None:
+    """(Train, test) by the table's own column. One value throughout divides nothing."""
+    column = split_column(table) or ""
+    values = [example.factors.get(column, "").strip() for example in examples]
+    names = {value: split_named(value) for value in dict.fromkeys(values)}
+    splits = defaultdict(list)
+    for example, value in zip(examples, values, strict=True):
+        splits[names[value]].append(example)
+    if tests := splits_to_test(splits):
+        if others := splits[None]:
+            log.warning("Rows of no known split are left out: %s, the first at %s.", len(others), others[0].where)
+        return splits[TRAIN], splits[tests[0]]
+    if len({name or value for value, name in names.items()}) > 1:
+        raise InputError(
+            f"{table.source}: the column {column!r} has {', '.join(map(repr, list(names)[:10]))}, which does not say "
+            "which rows are demonstrations and which are test items. Write train and test, or rename the column."
         )
-        return train, test
+    return None
+
+
+def _halved(examples: list[Example], settings: InContextSettings) -> tuple[list[Example], list[Example]]:
+    """(Train, test) in each class by a hash. Duplicate texts stay together."""
     by_class = defaultdict(list)
     for gist, label in dict(sorted((example.gist, example.label) for example in examples)).items():
         by_class[label].append(gist)

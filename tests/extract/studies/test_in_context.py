@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from helpers import SHARED, SMOL_CHAT, encode, needs_shared, plain_continuation, tiny, tokenizer
+from helpers import SHARED, SMOL_CHAT, T5, encode, needs_shared, plain_continuation, small_t5, tiny, tokenizer
 from pytest import approx
 from sklearn.metrics import f1_score
 
@@ -15,6 +15,8 @@ from logitbook.extract import design, planned
 from logitbook.extract.icl import files
 from logitbook.extract.icl.formats import MINIMAL
 from logitbook.extract.icl.paper_tasks import PAPER_TASKS
+from logitbook.extract.icl.tasks import read_tasks
+from logitbook.extract.studies.task_learning import TaskLearningSettings, plan
 
 KINDS = {"cat": "animal", "oak": "tall tree", "tin": "metal"}
 ROWS = [{"text": f"{word} {n}", "label": label} for word, label in KINDS.items() for n in range(14)]
@@ -94,6 +96,10 @@ def test_the_four_methods_follow_their_formulas(model):
             )
             assert own["accuracy"] == approx((predicted == truth).mean())
             assert own["macro_f1"] == approx(f1_score(truth, predicted, average="macro"))
+    each_seed, mean = (logitbook.analyze("run", by=by, metric="macro_f1").filter(share=1) for by in ("seed", []))
+    assert dict(mean["method", "estimate"].rows()) == approx(
+        dict(each_seed.group_by("method").agg(pl.mean("estimate")).rows())
+    )
     zero_shot = logitbook.sql("FROM scores WHERE k = 0 AND method = 'channel' AND candidate = 'metal'").row(
         0, named=True
     )
@@ -271,3 +277,103 @@ def test_without_data_the_hubs_files_are_used(model, monkeypatch):
     monkeypatch.setattr(files, "download_hub_split", download)
     row = run("label-sensitivity", model, None, datasets="sst2", k=1).filter(share=1).row(0, named=True)
     assert re.fullmatch(r"Review: train \d\nSentiment: \w+\n\n\nReview: validation \d\nSentiment:", row["context"])
+
+
+def sizes(data, **settings):
+    """Each task's numbers of demonstrations and test items."""
+    return {task.name: (len(task.train), len(task.test)) for task in read_tasks(data, TaskLearningSettings(**settings))}
+
+
+def write(**tables):
+    for name, rows in tables.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        pl.DataFrame(rows).write_csv(f"{name}.csv")
+
+
+def marked(column, *values):
+    """The first value has twice the rows of the second."""
+    return [row | {column: values[n % 3 // 2]} for n, row in enumerate(ROWS)]
+
+
+def test_a_split_is_known_by_its_usual_names_and_never_ignored():
+    for column, *values in [
+        ("split", "train", "eval"),
+        ("split", "Training set", "testing"),
+        ("dataset", "train", "test"),
+    ]:
+        assert sizes(marked(column, *values)) == {"data": (28, 14)}
+    assert sizes(marked("split", "test", "test")) == {"data": (21, 21)}
+    with pytest.raises(logitbook.InputError, match="column 'split' has 'A', 'B', which does not say"):
+        sizes(marked("split", "A", "B"))
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "name"),
+    [
+        ("train_5000", "test_500", "mine"),
+        ("training", "testing", "mine"),
+        ("trainset", "testset", "mine"),
+        ("train", "eval", "mine"),
+        ("ReviewsTrain", "ReviewsTest", "Reviews"),
+        ("tweet_eval_train", "tweet_eval_test", "tweet_eval"),
+        ("train-00000-of-00001", "validation-00000-of-00001", "mine"),
+        ("data/train-00000-of-00001-1a2b", "data/test-00000-of-00001-3c4d", "mine"),
+    ],
+)
+def test_a_train_and_a_test_file_are_one_task(train, test, name):
+    write(**{f"mine/{train}": ROWS[:30], f"mine/{test}": ROWS[30:]})
+    assert sizes("mine") == {name: (30, 12)}
+
+
+def test_folds_stay_apart_and_a_test_file_with_no_labels_gives_way():
+    write(train_1=ROWS[:30], test_1=ROWS[30:], train_2=ROWS[:20], dev_2=ROWS[20:], test_2=[{"text": "?", "label": -1}])
+    assert sizes(".") == {"1": (30, 12), "2": (20, 22)}
+
+
+@pytest.mark.parametrize(
+    ("names", "complaint"),
+    [
+        (["imdb_train", "yelp_test"], "--data yelp_test.csv --set train=imdb_train.csv"),
+        (["train", "queries"], "seems to hold the demonstrations for queries.csv"),
+        (["train-00000-of-00002", "train-00001-of-00002", "test-00000-of-00001"], "are the same split"),
+    ],
+)
+def test_files_that_may_be_a_split_are_not_halved(names, complaint):
+    write(**dict.fromkeys(names, ROWS))
+    with pytest.raises(logitbook.InputError, match=complaint):
+        sizes(".")
+
+
+def test_each_value_of_a_dataset_column_is_a_task():
+    rows = [row | {"dataset": "a" if n % 14 < 10 else "b"} for n, row in enumerate(ROWS[:28])]
+    rows += [{"text": f"tin {n}", "label": "yes" if n % 2 else "no", "dataset": "c"} for n in range(4)]
+    assert sizes(rows) == {"a": (10, 10), "b": (4, 4), "c": (2, 2)}
+    [task] = read_tasks(rows, TaskLearningSettings(datasets="c"))
+    assert (task.classes, {one.item for one in task.train + task.test}) == (("no", "yes"), {"29", "30", "31", "32"})
+    assert sizes({"train": rows, "test": rows[8:12]}) == {"a": (20, 2), "b": (8, 2)}
+    with pytest.raises(logitbook.InputError, match="no demonstrations for the data set 'c'"):
+        sizes({"train": rows[:28], "test": rows})
+
+
+def test_other_prompts_for_the_same_rows_make_another_design():
+    def identity(rows, *templates):
+        write(sst2=rows)
+        return plan("sst2.csv", TaskLearningSettings(k="2", templates=dict(templates)), None).identity
+
+    texts, templates = list("abcdefgh"), [("a", "A: {text}"), ("b", "B: {text}")]
+    general, papers = {"text": texts, "label": ["negative", "positive"] * 4}, {"sentence": texts, "label": [0, 1] * 4}
+    assert identity(general) != identity(papers)
+    assert identity(papers, *templates) != identity(papers, *reversed(templates))
+
+
+def test_a_label_that_begins_another_needs_an_end_that_the_model_can_read():
+    t5 = logitbook.Model(small_t5(), tokenizer(T5), name="t5")
+    options = {
+        "label_words": "animal=good,tall tree=good grief,metal=bad",
+        "conditions": "gold",
+        "template": "1",
+        "k": 1,
+    }
+    with pytest.raises(logitbook.InputError, match=r"'good' begins 'good grief' .* --set score_eos=true"):
+        run("task-learning", t5, **options)
+    assert logitbook.extract("task-learning", ROWS, model=t5, score_eos=True, dry_run=True, **SMALL | options).height
