@@ -1,5 +1,7 @@
 """Performance under each method, and each prompt's correlation with Direct."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -14,6 +16,10 @@ from logitbook.analysis.study import Analysis
 from logitbook.store.errors import InputError, require_known
 from logitbook.store.text.names import ITEM_COLUMNS
 
+log = logging.getLogger(__name__)
+
+_ORDERS = ("goodFirst", "badFirst")
+_NO_ORDER = ["", "na", "n/a", "nan", "none", "null"]
 _QUANTITIES = [
     *(f"{member}_continuation" for member in ("gold", "good", "bad")),
     *(f"{answer}{member}_sentence" for answer in ("", "yes_", "no_") for member in ("good", "bad")),
@@ -38,6 +44,10 @@ def from_scores(table: pl.DataFrame) -> pl.DataFrame:
         item=frames.column(table, *ITEM_COLUMNS).cast(pl.String),
         logprob=frames.numbers(frames.column(table, "logprob")),
     )
+    scores = scores.with_columns(
+        _spelled(scores["method"], METHODS, [""]), _spelled(scores["option_order"], _ORDERS, _NO_ORDER)
+    )
+    _check_labels(scores)
     keys = [name for name in scores.columns if name not in ("quantity", "logprob")]
     if (repeated := scores.drop("logprob").is_duplicated()).any():
         raise InputError(f"Row {repeated.arg_true()[0] + 1} of the scores has the same factors and item as another.")
@@ -48,6 +58,26 @@ def from_scores(table: pl.DataFrame) -> pl.DataFrame:
     trials = pl.concat([scores, *copies]).group_by(keys).agg(_by_quantity()).sort(keys)
     trials = trials.with_columns(trial_id=pl.struct(keys[1:]).rank("dense"), dtype=pl.lit(None, pl.String))
     return _observe(trials, ["model", "trial_id", "dataset", "item", "dtype"], [])
+
+
+def _spelled(values: pl.Series, known: Sequence[str], absent: Sequence[str]) -> pl.Series:
+    """`good_first` is goodFirst. Other names stay as they are."""
+    gists = values.str.to_lowercase().str.replace_all(r"[\s_-]", "")
+    spellings = {name.lower(): name for name in known} | dict.fromkeys(absent)
+    return gists.replace_strict(spellings, default=values, return_dtype=pl.String)
+
+
+def _check_labels(scores: pl.DataFrame) -> None:
+    if (unnamed := scores["method"].is_null()).any():
+        raise InputError(f"Row {unnamed.arg_true()[0] + 1} of the scores has no method.")
+    if (unknown := ~scores["option_order"].is_in(_ORDERS)).any():
+        row = unknown.arg_true()[0]
+        raise InputError(
+            f"Row {row + 1} of the scores has the option_order {scores['option_order'][row]!r}. "
+            f"It should be {' or '.join(_ORDERS)}, or empty."
+        )
+    if DIRECT not in scores["method"]:
+        log.warning("No method is called %s, so there are no correlations with it.", DIRECT)
 
 
 def _by_quantity() -> list[pl.Expr]:

@@ -1,5 +1,6 @@
 import numpy as np
 import polars as pl
+import pytest
 from helpers import ROOT, SHARED, needs_shared
 from pytest import approx
 
@@ -78,3 +79,15 @@ def test_findings_follow_the_evidence_in_both_directions():
     findings = logitbook.analyze("prompting", data=pl.DataFrame(scores, infer_schema_length=None), table="findings")
     assert set(findings["finding"]) == {"distinct", "direct_better", "alignment_falls"}
     assert set(findings.select("model", "supports").rows()) == {("as in the paper", True), ("opposite", False)}
+
+
+def test_scores_from_elsewhere_may_spell_their_orders_and_methods_otherwise():
+    scores = pl.DataFrame(simulated("model", {"2": 1}, 0), infer_schema_length=None).filter(pl.col("item") < 8)
+
+    def analyzed(**orders):
+        method = pl.col("method").replace("Direct", "direct")
+        return logitbook.analyze("prompting", data=scores.with_columns(method, pl.col("option_order").replace(orders)))
+
+    assert analyzed(goodFirst="good_first", badFirst="Bad first").equals(logitbook.analyze("prompting", data=scores))
+    with pytest.raises(logitbook.InputError, match="Row 33 of the scores has the option_order 'AB'"):
+        analyzed(goodFirst="AB")
