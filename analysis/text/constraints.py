@@ -1,5 +1,6 @@
 """Whether an output does what it was asked: has the keywords, the number of units, the last word."""
 
+import re
 import unicodedata
 from functools import lru_cache
 
@@ -18,6 +19,20 @@ _TOKEN = "|".join(
         r"[\p{Sm}\p{Sc}\p{So}#%&@]",
     ]
 )
+_LONGEST_WORD = 50
+_IRREGULAR_NEGATIONS = {"won't": "will not", "can't": "can not", "shan't": "shall not"}
+# The ending of a regular form, and what its lemma may have there. One short syllable doubles its last consonant.
+_REGULAR = [
+    (re.compile(form), lemma)
+    for form, lemma in [
+        (r"(.+)s", r"\1"),
+        (r"(.+(?:[sxzo]|[cs]h))es", r"\1"),
+        (r"(.{2,})ie[sd]", r"\1y"),
+        (r"(?![^aeiou]*[aeiou][^aeiouwxy](?:ed|ing)$)(.*[aeiouy].*)(?:ed|ing)", r"\1"),
+        (r"(.*[aeiouy].*)(?:ed|ing)", r"\1e"),
+        (r"(.*[aeiou]([^aeiou]))\2(?:ed|ing)", r"\1"),
+    ]
+]
 
 
 def coverage(texts: pl.Series, keywords: pl.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +50,10 @@ def coverage(texts: pl.Series, keywords: pl.Series) -> tuple[np.ndarray, np.ndar
 
 
 def _tokens(texts: pl.Series) -> list[list[str]]:
-    return texts.str.normalize("NFC").str.to_lowercase().str.extract_all(_TOKEN).to_list()
+    """Negations are spelled out, or "won't" would hold a form of "win"."""
+    texts = texts.str.normalize("NFC").str.to_lowercase().str.replace_all("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    texts = texts.str.replace_many(_IRREGULAR_NEGATIONS).str.replace_all(r"n't\b", " not")
+    return texts.str.extract_all(_TOKEN).to_list()
 
 
 def _has(parts: list[frozenset[str]], present: list[frozenset[str]], anywhere: frozenset[str]) -> bool:
@@ -49,11 +67,12 @@ def _has(parts: list[frozenset[str]], present: list[frozenset[str]], anywhere: f
 
 @lru_cache(maxsize=1 << 18)
 def _lemmas(word: str) -> frozenset[str]:
-    """Under any part of speech. A word that the dictionary lacks may still be a regular plural."""
+    """Under any part of speech. A word that the dictionary lacks may still be a regular form."""
     import lemminflect
 
     known = [lemma for own in lemminflect.getAllLemmas(word).values() for lemma in own]
-    return frozenset([word, *(known or [word.removesuffix("s"), word.removesuffix("es")])])
+    guessed = (match.expand(lemma) for form, lemma in _REGULAR if (match := form.fullmatch(word)))
+    return frozenset([word, *(known or guessed if len(word) <= _LONGEST_WORD else ())])
 
 
 def produced(text: str, units: str, prefix: str | None, last_word: str | None) -> tuple[int, bool | None]:

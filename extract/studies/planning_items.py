@@ -14,6 +14,7 @@ from logitbook.store.text.units import (
     plain,
     sentences,
     with_marks,
+    without_echo,
     words,
 )
 
@@ -89,6 +90,8 @@ def _cut(passage: _Passage, text: str, units: str, count: int) -> Cut | None:
         prefix, rest = pieces[:1], pieces[1 : 1 + count]
     before, after = (_joiner(units).join(part) for part in (prefix, rest))
     if not words(before) or COUNTERS[units](after) != count:
+        return None
+    if "##" in before + after or without_echo(after, before) != after:  # The analysis would cut this solution.
         return None
     return Cut(f"{passage.name}/{count} {units}", passage.where, units, count, text, before, after)
 

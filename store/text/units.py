@@ -4,11 +4,16 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache
-from itertools import takewhile
+from itertools import accumulate, pairwise, takewhile
 
 from logitbook.store.errors import require_package
 
 _CORE = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)
+_OPENING = "`\u201c\u2018\u201e\u00ab\u2039([{"
+_CLOSING = "\"'\u201d\u2019\u00bb\u203a)]}*"
+# An apostrophe inside a word encloses nothing. White space outside ASCII can crash sentencex.
+_HIDDEN = re.compile(rf"(?!\b['\u2019]\b)[{re.escape(_OPENING + _CLOSING)}]|[^\S\0-\x7f]")
+_CLOSING_MARKS = re.compile(rf"\S*(?:\s+[{re.escape(_CLOSING)}]+(?=\s))*")
 
 
 def words(text: str) -> list[str]:
@@ -35,9 +40,28 @@ def with_marks(match: re.Match[str]) -> str:
 
 
 def sentences(text: str) -> list[str]:
+    """Also those inside quotes and brackets. These are hidden from sentencex, which never splits between them."""
     import sentencex
 
-    return [piece.strip() for piece in sentencex.segment("en", text) if any(map(str.isalnum, piece))]
+    bare = _HIDDEN.sub(" ", text)
+    ends = list(accumulate(map(len, sentencex.segment("en", bare))))[:-1]
+    starts = [0, *(start for end in ends if (start := _next_sentence(text, bare, end))), len(text)]
+    pieces = (text[start:end].strip() for start, end in pairwise(starts))
+    return [piece for piece in pieces if any(map(str.isalnum, piece))]
+
+
+def _next_sentence(text: str, bare: str, at: int) -> int | None:
+    """Where it starts, with its opening marks, if `bare` has a boundary here. None in `"Why?" he asked.`"""
+    left = right = at
+    while left and bare[left - 1].isspace():
+        left -= 1
+    while right < len(bare) and bare[right].isspace():
+        right += 1
+    if right == len(text) or not left:
+        return None
+    gap = text[left:right]
+    end = closing.end() if (closing := _CLOSING_MARKS.match(gap)) else 0
+    return None if end and text[right].islower() and gap.count("\n") < 2 else left + end
 
 
 def paragraphs(text: str) -> list[str]:
@@ -51,7 +75,11 @@ def without_echo(text: str, prefix: str) -> str:
         if (match := next(found, None)) is None or plain(match[0]) != plain(word):
             return text
         end = match.end()
-    return text[end:]
+    rest = text[end:]
+    for mark in reversed(list(takewhile(lambda piece: not plain(piece), reversed(prefix.split())))) if end else ():
+        if rest.split(maxsplit=1)[:1] == [mark]:  # Such as a closing quote that stands apart.
+            rest = rest.lstrip().removeprefix(mark)
+    return rest
 
 
 def known_syllables(word: str) -> list[int]:

@@ -17,8 +17,10 @@ import logitbook
 from logitbook.analysis.studies.rationale_utility import states
 from logitbook.analysis.text.constraints import coverage, produced
 from logitbook.analysis.text.overlap import treebank_words
+from logitbook.analysis.text.patterns import answers
 from logitbook.analysis.text.trees import distance
-from logitbook.store.text.units import sentences
+from logitbook.extract.studies.generate import GenerateSettings
+from logitbook.store.text.units import sentences, without_echo
 from logitbook.store.text.wordnet import has_wordnet
 
 DATA = SHARED / "generation"
@@ -230,3 +232,54 @@ def test_tree_distance_at_a_chosen_height():
 def test_a_broken_parse_is_refused_with_its_row(parse):
     with pytest.raises(logitbook.InputError, match="row 2: output_parse should be one tree"):
         logitbook.import_([{"output": "x", "output_parse": p} for p in ("(S)", parse)], "them", metrics="ted")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('"I am here. You are there. We are fine."', ['"I am here.', "You are there.", 'We are fine."']),
+        (
+            "“Hi there. Go on.” (It's late. We left.) Fine",
+            ["“Hi there.", "Go on.”", "(It's late.", "We left.)", "Fine"],
+        ),
+        ("`` Hi there. Go on. '' `` Why? '' she said.", ["`` Hi there.", "Go on. ''", "`` Why? '' she said."]),
+        ('He said "Go." "Why?" asked Mr. Li.', ['He said "Go."', '"Why?" asked Mr. Li.']),
+        ("Ann\xa0B. Li left. So did I.", ["Ann\xa0B. Li left.", "So did I."]),
+    ],
+)
+def test_sentences_inside_quotes_and_brackets(text, expected):
+    assert sentences(text) == expected
+
+
+def test_an_echo_takes_its_closing_marks_with_it():
+    assert without_echo("`` Go. '' - He left.", "`` Go. ''") == " - He left."
+    assert without_echo("Go. `` No. ''", "`` Go. ''") == " `` No. ''"
+
+
+@pytest.mark.parametrize(
+    ("text", "covered", "uncovered"),
+    [
+        ("I won\N{RIGHT SINGLE QUOTATION MARK}t, and they don't", ["will", "do", "won't"], ["win", "don"]),
+        ("She texted, blogged and went wakeboarding", ["text", "blog", "wakeboard"], []),
+        ("Jared and James vaped", ["vape"], ["jar", "jam"]),
+    ],
+)
+def test_coverage_of_negations_and_of_words_that_the_dictionary_lacks(text, covered, uncovered):
+    keywords = pl.Series([json.dumps([word]) for word in covered + uncovered])
+    assert coverage(pl.Series([text] * len(keywords)), keywords)[0].tolist() == [1] * len(covered) + [0] * len(
+        uncovered
+    )
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        (r"\\boxed{(\w+)}", "café"),
+        (r"\b(\p{Ll}{4})\b", "café"),
+        (r"\Q\boxed{\E(x)?(.*?)}", "café"),
+        (r"[[{]c", "{c"),
+    ],
+)
+def test_a_pattern_that_passes_the_check_finds_its_answer(pattern, expected):
+    GenerateSettings(pattern=pattern)
+    assert answers(pattern, pl.Series([r"So \boxed{café}.", "No"])).to_list() == [expected, None]
