@@ -12,6 +12,7 @@ from logitbook.analysis.estimates import Question
 from logitbook.analysis.observations import Levels, Observations
 from logitbook.analysis.replicates import on_shared_trials
 from logitbook.analysis.testing import ADJUSTMENTS
+from logitbook.analysis.text.repeats import in_common_units
 from logitbook.store.errors import InputError, require_known
 
 MOST_PAIRS = 1000
@@ -128,17 +129,17 @@ def _matched(
 ) -> Iterator[Pair]:
     sides = {level: side for (level,), side in rows.partition_by(column, as_dict=True).items()}
 
-    def unmatched(one: Any, other: Any) -> int:
-        return sides[one].join(sides[other], key, how="anti")["unit"].n_unique()
+    def unmatched(one: pl.DataFrame, other: pl.DataFrame) -> int:
+        return one.join(other, key, how="anti")["unit"].n_unique()
 
     for a, b in wanted:
         if a in sides and b in sides:
-            first, second, left_out, is_paired = sides[a], sides[b], (0, 0), True
+            (first, second), left_out, is_paired = in_common_units(sides[a], sides[b]), (0, 0), True
             if not first[key].equals(second[key]):  # Usually they match already, row for row.
                 one, other = (first, second) if must_pair else _in_the_same_replicates(first, second)
                 shared = _weighted(one, other, key), _weighted(other, one, key)
                 if is_paired := must_pair or not shared[0].is_empty():
-                    (first, second), left_out = shared, (unmatched(a, b), unmatched(b, a))
+                    (first, second), left_out = shared, (unmatched(first, second), unmatched(second, first))
             names = {"a": str(a), "b": str(b), "metric": rows["metric"][0]}
             notes = {name: mean for name, mean in rest.notes(pl.concat([first, second])).items() if name not in rest.by}
             are_apart = set(sides[a]["dataset"].unique()).isdisjoint(sides[b]["dataset"].unique())

@@ -1,6 +1,5 @@
 """The arguments of the verbs that run a model, shared with the command line, and what is done with them."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import product
@@ -22,17 +21,16 @@ from logitbook.extract.served.needs import Need, require
 from logitbook.extract.study_file import StudyFile, find_study
 from logitbook.extract.training.lessons import baseline
 from logitbook.extract.training.recipe import require_unseen
+from logitbook.extract.training.trainer import require_apart
 from logitbook.extract.trials import Notes
 from logitbook.extract.writing.chain import Chain
-from logitbook.extract.writing.files import read
+from logitbook.extract.writing.importing import inheritance, read_outputs
 from logitbook.extract.writing.plan import Plan
 from logitbook.extract.writing.procedure import Procedure
-from logitbook.extract.writing.settings import STEP_SETTINGS
 from logitbook.extract.writing.tasks import Source, WritingStudy
 from logitbook.garbage import collecting_seldom
 from logitbook.models import MODEL_OPTIONS, ModelOptions
 from logitbook.store import DEFAULT_STORE, InputError, Store
-from logitbook.store.holdings import recorded_run
 
 MOST_SHARDS = 100_000
 
@@ -86,16 +84,17 @@ class Extraction:
         """`model` names the writer. Outputs that join a run are measured as that run's are."""
         if self.study == "generate" and (found := read_measures(self.data, self.model, self.settings)) is not None:
             place = self._named(self.name or found.name)
-            self._of_the_run(MEASURES, place.name)
+            inheritance(place.store, MEASURES, place.name)  # It refuses a run of another study.
             return list(map(asdict, store_measures(found, place, self.limit)))
         if not self.model:
             raise InputError("Say who or what wrote the outputs, with --model NAME.")
         file = find_study(self.study)
         if not (isinstance(study := file.study, WritingStudy) and (imported := study.imported)):
             raise InputError(f"Outputs cannot be imported into {study.name}.")
-        inherited, notes = self._of_the_run(study.name, self.name)
-        settings = study.settings.parse({**inherited, **file.settings, **self.settings})
-        tables = read(self.data, settings, study.columns)
+        inherited = inheritance(Store(self.store), study.name, self.name)
+        settings = study.settings.parse({**inherited.settings, **file.settings, **self.settings})
+        inherited.require_same_pattern(settings)
+        tables, notes = read_outputs(self.data, settings, study.columns), inherited.notes(self.settings)
         tasks = (task for table in tables for task in imported(table, settings, notes, str(self.model)))
         plan = Plan(study, settings, tables, tasks, notes, self.limit)
         procedure = Procedure(plan, self._chain(self._place(file, plan.family, plan.data), study.name))
@@ -107,14 +106,15 @@ class Extraction:
         file = find_study(self.study)
         if not isinstance(study := file.study, WritingStudy):
             raise InputError(f"{study.name} has nothing to train.")
+        require_apart(folder := Path(out).expanduser(), store := Store(self.store))
         asked, data = {**file.settings, **self.settings}, file.data if self.data is None else self.data
-        base, store = with_weights(self._models()[0].snapshot(), "training"), Store(self.store)
+        base = with_weights(self._models()[0].snapshot(), "training")
         if study.training:
             settings, chain = study.settings.parse(asked), self._chain(self._named("train"), study.name)
             training = study.training(study.sources(data, settings), settings, chain, base, self.limit)
         else:
             training = baseline(study, data, asked, base, self.limit)
-        account = training.into(Path(out).expanduser(), store, self.progress)
+        account = training.into(folder, store, self.progress)
         best = {name: value for epoch, _, name, value in account["curve"] if epoch == account["best_epoch"]}
         facts = {"examples": account["examples"], "steps": account["step"], "best_epoch": account["best_epoch"]}
         return [{"folder": str(out), "base_model": base.name, **facts, **best}]
@@ -155,20 +155,6 @@ class Extraction:
 
     def _chain(self, place: Place, study: str) -> Chain:
         return Chain(place, study, ModelOptions(self.model_options).for_step, self.progress)
-
-    def _of_the_run(self, study: str, name: str | None) -> tuple[dict[str, Any], Notes]:
-        """The settings and the judges of the run that outputs are imported into, if it exists."""
-        if not (name and Store(self.store).path.exists()):
-            return {}, {}
-        with Store(self.store).read(copy_if_busy=True, views=()) as connection:
-            if (found := recorded_run(connection, name)) is None:
-                return {}, {}
-        if found[0] != study:
-            raise InputError(f"The run {name!r} is of the study {found[0]}. Add --study {found[0]}, or another --name.")
-        settings, notes = map(json.loads, found[1:])
-        kept = {name: value for name in (*STEP_SETTINGS, "metrics", "pattern") if (value := settings.get(name))}
-        is_judged_anew = any(name.endswith("judge") for name in self.settings)
-        return kept, {"judges": notes["judges"]} if "judges" in notes and not is_judged_anew else {}
 
     def _place(self, file: StudyFile, family: str, data: list[dict[str, str | None]]) -> Place:
         return self._named(self.name or _default_name(file, family, data, self.data))

@@ -10,6 +10,16 @@ GIVEN = "given"  # the kind of model, and the finish reason, of texts from elsew
 LABELLED = "labelled examples"  # stands as the writer of the texts that test a judge
 SERVED = "served"  # the kind of a model behind an endpoint
 IMPORTED = "imported"  # the family of a run that joins whatever else has its name
+# SQL for what a request asks: its context, or else its chat's last turn by the user
+PROMPT = """coalesce(
+    nullif(context, ''),
+    list_filter(
+        from_json(if(context = '', messages, NULL), '[{"role": "VARCHAR", "content": "VARCHAR"}]'),
+        lambda turn: turn.role = 'user'
+    )[-1].content,
+    if(context = '', messages, NULL) ->> '$[#-1].content',
+    ''
+)"""
 
 TEXT_MAP = pa.map_(pa.string(), pa.string())
 

@@ -13,6 +13,7 @@ from logitbook.analysis.sample import TRIAL, Sample, lead
 from logitbook.analysis.served import SCORE
 from logitbook.analysis.study import Analysis
 from logitbook.analysis.text import constraints, ngrams, overlap, trees
+from logitbook.analysis.text.imported import judged_alike
 from logitbook.analysis.text.outputs import COUNTED, Outputs, read_outputs
 from logitbook.store.text.wordnet import has_wordnet
 
@@ -90,8 +91,9 @@ def _count(outputs: Outputs) -> Found:
 
 def _judge(outputs: Outputs) -> Found:
     """An empty output fails, and so does a tie."""
-    columns = f"factors['class'] AS class, coalesce(value, {SCORE}) AS score"
+    columns = f"step, continuation, factors['class'] AS class, coalesce(value, {SCORE}) AS score"
     rows, scores = outputs.step("judge", columns, having=["label"])
+    rows = judged_alike(rows, scores, outputs.sample.run)
     margin = lead(pl.col("score"), pl.col("class") == pl.col("asked_label"))
     margins = scores.join(rows.select(*TRIAL, "asked_label"), TRIAL).group_by(TRIAL).agg(margin=margin)
     yield outputs.observed(rows.join(margins, TRIAL, how="left"), "success", (pl.col("margin") > TIE).fill_null(False))

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitbook.analysis.runs import Run
 from logitbook.analysis.sample import TRIAL, Sample, observed
+from logitbook.analysis.text.imported import of_the_same_items
 from logitbook.analysis.text.overlap import treebank_words
+from logitbook.analysis.text.patterns import answers
+from logitbook.analysis.text.repeats import STANDS_FOR, one_for_each_output
 from logitbook.store.errors import InputError
 from logitbook.store.quoting import identifier, literal
-from logitbook.store.records import GIVEN
+from logitbook.store.records import GIVEN, PROMPT
 from logitbook.store.text.units import without_echo
 
 log = logging.getLogger(__name__)
@@ -32,12 +34,13 @@ def read_outputs(sample: Sample, conditions: Sequence[str]) -> list[Outputs]:
     columns = [
         *(f"factors[{literal(name)}] AS asked_{name}" for name in _ASKED),
         *(f"factors[{literal(name)}] AS {identifier(name)}" for name in conditions),
-        f"finish_reason = '{GIVEN}' AS is_given, finish_reason = 'length' AS truncated, text, input, context",
+        f"finish_reason = '{GIVEN}' AS is_given, finish_reason = 'length' AS truncated, text, input",
+        f"{PROMPT} AS prompt",
     ]
-    rows = _of_the_same_items(sample.select("named_requests", ", ".join(columns)).sort("model", "trial_id"), sample.run)
+    rows = of_the_same_items(sample.select("named_requests", ", ".join(columns)).sort("model", "trial_id"), sample.run)
+    keys = [*sample.keys, *conditions, "is_given", *COUNTED]
     if sample.run.notes.get("are_repeats"):
-        # Many items have one prompt. Without random draws they have one output too, which is one observation.
-        rows = rows.filter(pl.col("is_given") | pl.struct("model", "input", *conditions).is_first_distinct())
+        rows, keys = one_for_each_output(rows, conditions), [*keys, STANDS_FOR]
     if sample.run.notes.get("drops_echo"):
         rows = rows.with_columns(
             text=pl.Series(list(map(without_echo, rows["text"], rows["asked_prefix"])), dtype=pl.String)
@@ -45,31 +48,14 @@ def read_outputs(sample: Sample, conditions: Sequence[str]) -> list[Outputs]:
     rows = rows.with_columns(pl.col("text").str.strip_chars()).with_columns(empty=pl.col("text") == "")
     rows = rows.with_columns(pl.col("shots").cast(pl.Int64, strict=False)) if "shots" in conditions else rows
     alike = defaultdict(list)
+    # Beside models, an import is read with their pattern as it is now.
+    current = {} if rows["is_given"].all() else {"pattern": sample.run.notes.get("pattern")}
     for model, notes in sample.run.notes_by_model.items():
-        alike[json.dumps(notes, sort_keys=True)].append(model)
-    keys = [*sample.keys, *conditions, "is_given", *COUNTED]
+        alike[json.dumps(notes | current, sort_keys=True)].append(model)
     return [
         Outputs(sample, json.loads(notes), keys, rows.filter(pl.col("model").is_in(own)))
         for notes, own in alike.items()
     ]
-
-
-def _of_the_same_items(rows: pl.DataFrame, run: Run) -> pl.DataFrame:
-    """Imported texts pair with a model's by their items' names, so those names must mean the same."""
-    given, generated = rows.filter(is_given=True), rows.filter(is_given=False)
-    columns = [f"asked_{name}" for name in ("reference", "source", "prefix", "count", "answer")]
-    columns += ["context"] * (run.study == "generate" and not run.notes.get("crossed"))
-    for column in columns if len(given) and len(generated) else ():
-        item: list[Any] = ["dataset", "item", pl.col(column).str.strip_chars().replace("", None)]
-        own, theirs = given.select("model", *item).drop_nulls(), generated.select(item).drop_nulls().unique()
-        others = own.join(theirs, ["dataset", "item"], how="semi").join(theirs, theirs.columns, how="anti")
-        for model, name in others.unique("model", keep="first", maintain_order=True).select("model", "item").rows():
-            part = "prompt" if column == "context" else column.removeprefix("asked_")
-            log.warning(
-                "%s: %s is left out, as its item %r has another %s than the models'.", run.name, model, name, part
-            )
-            rows = rows.filter(pl.col("model") != model)
-    return rows
 
 
 class Outputs:
@@ -80,7 +66,7 @@ class Outputs:
         self.notes = notes
         self.keys = keys
         # An accent may be stored with its letter or after it, and no metric should tell the two apart.
-        measured = rows["text"], _answer(notes.get("pattern"), rows["text"])
+        measured = rows["text"], answers(notes.get("pattern"), rows["text"])
         self.rows = rows.with_columns(texts.str.normalize("NFC") for texts in measured)
 
     def having(self, *factors: str) -> pl.DataFrame:
@@ -131,14 +117,3 @@ class Outputs:
                 "%s: the step %s is unfinished for %s. Repeat the command.", run.name, ending, ", ".join(unfinished)
             )
         return rows.filter(~pl.col("model").is_in(unfinished)), results
-
-
-def _answer(pattern: str | None, texts: pl.Series) -> pl.Series:
-    """The first group that took part in the match, or else the whole match. Null where it does not match."""
-    if pattern is None:
-        return texts.alias("answer")
-    try:
-        groups = texts.str.extract_groups(pattern).struct.unnest().get_columns()
-        return pl.select(answer=pl.coalesce(*groups, texts.str.extract(pattern, 0)).str.strip_chars()).to_series()
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"The pattern {pattern!r} cannot be used: {error}") from None

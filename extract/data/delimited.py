@@ -32,7 +32,7 @@ def read_delimited(file: TextFile, options: ReadOptions) -> Iterator[Part]:
         raise InputError(f"{file.path}: the delimiter should be one plain character, not {options.delimiter!r}.")
     text = _Delimited(file, options.delimiter or _separator(file, options))
     if text.separator == "\t":
-        text = replace(text, quoted=text.uses_quoting(options))
+        text = replace(text, quoted=text.uses_quoting(replace(options, keeps_empty=False)))
     elif not options.delimiter and text.looks_spaced(options):
         if options.joins_as_typed:
             raise InputError(
@@ -44,10 +44,11 @@ def read_delimited(file: TextFile, options: ReadOptions) -> Iterator[Part]:
     require_grid(file.utf8.count(b"\n") or file.utf8.count(b"\r"), len(grid.header), file.path)
     if (first := next(grid.body, None)) is None:
         return
-    if not text.spaced and (part := text.at_once(grid, first[0])):
+    if not text.spaced and (part := text.at_once(grid, first[0], options.keeps_empty)):
         yield part
     else:
-        yield from parts_of(replace(grid, body=chain([first], grid.body)).records(), file.path, "line")
+        records = replace(grid, body=chain([first], grid.body)).records()
+        yield from parts_of(records, file.path, "line", options.keeps_empty)
 
 
 def _separator(file: TextFile, options: ReadOptions) -> str:
@@ -106,7 +107,7 @@ class _Delimited:
         cell = rf'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*)?'
         return self.file.matches(rf"\A(?:{cell}[{ends}])*{cell}\z")
 
-    def at_once(self, grid: Grid, first_line: int) -> Part | None:
+    def at_once(self, grid: Grid, first_line: int, keeps_empty: bool) -> Part | None:
         """The rows from that line on, or None if they are irregular."""
         has_quotes = self.quoted and b'"' in self.file.utf8
         above = islice(self.file.open(newline=""), first_line - 1)
@@ -137,6 +138,6 @@ class _Delimited:
             heights = pc.add(heights, pc.count_substring_regex(column, _LINE_END).fill_null(0))
         places = pc.subtract(pc.cumulative_sum(heights, first_line), heights)
         is_blank = reduce(pc.and_, (pc.utf8_is_space(column).fill_null(True) for column in cells.columns))
-        if pc.any(is_blank).as_py():
+        if not keeps_empty and pc.any(is_blank).as_py():
             cells, places = cells.filter(pc.invert(is_blank)), places.filter(pc.invert(is_blank))
         return Part(cells.drop_columns([name for name in grid.unnamed if cells[name].null_count == len(cells)]), places)

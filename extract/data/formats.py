@@ -46,7 +46,8 @@ def _json_lines(file: TextFile, options: ReadOptions) -> Iterator[Part]:
     if file.matches(r"\A\s*\[\s*\{"):  # A list of objects was saved under this suffix.
         return _json(file, options)
     lines = ((place, line.rstrip()) for place, line in enumerate(file.open(), 1))
-    return parts_of(((at, _cells(_parse_json(line, file.path, at))) for at, line in lines if line), file.path, "line")
+    records = ((at, _cells(_parse_json(line, file.path, at))) for at, line in lines if line)
+    return parts_of(records, file.path, "line", options.keeps_empty)
 
 
 def _json(file: TextFile, options: ReadOptions) -> Iterator[Part]:
@@ -58,7 +59,8 @@ def _json(file: TextFile, options: ReadOptions) -> Iterator[Part]:
         [inner] = document.values()
         if isinstance(inner, list) and all(isinstance(record, dict) for record in inner):
             document = inner
-    return parts_of(python_records(document if isinstance(document, list) else rows_of(document)), file.path, "record")
+    records = python_records(document if isinstance(document, list) else rows_of(document))
+    return parts_of(records, file.path, "record", options.keeps_empty)
 
 
 def rows_of(mapping: Any) -> list[Any]:
@@ -71,14 +73,18 @@ def rows_of(mapping: Any) -> list[Any]:
 
 def _parquet(path: Path, options: ReadOptions) -> Iterator[Part]:
     with open_parquet(path) as file:
-        yield from parts_of(arrow_records(file.iter_batches(ROWS_A_BATCH)), path, "row")
+        yield from parts_of(arrow_records(file.iter_batches(ROWS_A_BATCH)), path, "row", options.keeps_empty)
 
 
 def _plain_text(file: TextFile, options: ReadOptions) -> Iterator[Part]:
     if options.delimiter and not options.header:
         return read_delimited(file, options)
-    texts = _texts(file.open().read(), options.split)
-    return parts_of(((line, _fields(text, options, file.path, line)) for line, text in texts), file.path, "line")
+    if options.keeps_empty and options.split == "lines":
+        texts: Iterable[tuple[int, str]] = enumerate((line.removesuffix("\n") for line in file.open()), 1)
+    else:
+        texts = _texts(file.open().read(), options.split)
+    records = ((line, _fields(text, options, file.path, line) if text.strip() else {}) for line, text in texts)
+    return parts_of(records, file.path, "line", options.keeps_empty)
 
 
 def _texts(text: str, split: str) -> Iterator[tuple[int, str]]:

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice, tee
 from typing import Self
 
 import pyarrow as pa
@@ -78,8 +78,8 @@ class Grid:
 
     @classmethod
     def of(cls, lines: Iterable[Line], options: ReadOptions, source: object, unit: str) -> Self:
-        rows = (line for line in lines if filled(line[1]))
-        top = list(islice(rows, HEADER_WITHIN))
+        ahead, rows = tee(line for line in lines if options.keeps_empty or filled(line[1]))
+        top = list(islice((line for line in ahead if filled(line[1])), HEADER_WITHIN))
         require_grid(0, max((len(cells) for _, cells in top), default=0), source)
         index = find_header(top, options) if top and not options.header else -1
         titles = [cell.strip() for cell in (options.header if index < 0 else top[index][1])]
@@ -90,7 +90,8 @@ class Grid:
             remark = f"{source}: the header is taken from {unit} {top[index][0]}, and what is above it is left out."
         elif index == 0 and not names_any(titles, options.expected) and any(map(_NUMERAL.fullmatch, titles)):
             remark = f"{source}: {unit} {top[0][0]} is taken as the header, though it looks like data."
-        return cls(str(source), unit, header, set(header) - set(titles), chain(top[index + 1 :], rows), remark)
+        body = dropwhile(lambda line: index >= 0 and line[0] <= top[index][0], rows)
+        return cls(str(source), unit, header, set(header) - set(titles), body, remark)
 
     def announced(self) -> Self:
         if self.remark:

@@ -18,10 +18,11 @@ class Part(NamedTuple):
     places: pa.ChunkedArray
 
 
-def parts_of(records: Records, source: object, unit: str) -> Iterator[Part]:
-    filled = ((place, cells) for place, cells in records if any(map(str.strip, cells.values())))
-    for batch in batched(filled, ROWS_A_BATCH):
-        columns = dict.fromkeys(column for _, cells in batch for column in cells)
+def parts_of(records: Records, source: object, unit: str, keeps_empty: bool) -> Iterator[Part]:
+    kept = ((place, cells) for place, cells in records if keeps_empty or any(map(str.strip, cells.values())))
+    for batch in batched(kept, ROWS_A_BATCH):
+        if not (columns := dict.fromkeys(column for _, cells in batch for column in cells)):
+            continue
         require_grid(len(batch), len(columns), source)
         values: dict[str, list[str | None]] = {column: [None] * len(batch) for column in columns}
         for index, (_, cells) in enumerate(batch):

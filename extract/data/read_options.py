@@ -16,6 +16,7 @@ class ReadOptions:
     delimiter: str | None = None
     expects_loosely: bool = False  # `expected` also has other words, which cells may hold
     joins_as_typed: bool = False  # A space at the start of a cell may be what parts it from its context.
+    keeps_empty: bool = False  # Rows with nothing in them stay, but for blank lines at the end of a file.
     flag: str | None = None  # how the user gives these options, if at all: "--set {}="
 
     def spelled(self, option: str) -> str | None:

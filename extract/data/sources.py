@@ -4,6 +4,7 @@ import hashlib
 import logging
 import re
 from collections import Counter
+from dataclasses import replace
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
@@ -29,7 +30,7 @@ _NOT_DATA = re.compile(r"(readme|licen[cs]e)\.txt|\..*|~\$.*", re.IGNORECASE)  #
 def read_tables(data: Any, options: ReadOptions) -> list[Table]:
     """Each file is a data set."""
     if not (paths := paths_in(data)):
-        return [_from_memory(data)]
+        return [_from_memory(data, options.keeps_empty)]
     files = list(dict.fromkeys(file for path in paths for file in _data_files(path)))
     return [_from_file(file, name, options) for file, name in zip(files, _distinct_names(files), strict=True)]
 
@@ -84,6 +85,8 @@ def _from_file(path: Path, name: str, options: ReadOptions) -> Table:
         if suffix in TEXT_FORMATS:
             reader, unit = TEXT_FORMATS[suffix]
             text = TextFile.read(path, options.encoding, options.spelled("encoding"))
+            if options.keeps_empty:
+                text = replace(text, utf8=text.utf8.rstrip(b"\r\n") + b"\n")
             parts, encoding = reader(text, options), text.encoding
         else:
             parts, unit, encoding = BINARY_FORMATS[suffix](path, options), "row", None
@@ -101,7 +104,7 @@ def _from_file(path: Path, name: str, options: ReadOptions) -> Table:
         raise LogitbookError(f"There is not enough memory to read {path}.") from None
 
 
-def _from_memory(data: Any) -> Table:
+def _from_memory(data: Any, keeps_empty: bool) -> Table:
     if hasattr(data, "columns"):
         try:
             records = arrow_records(pa.table(data).to_batches(ROWS_A_BATCH))
@@ -113,7 +116,7 @@ def _from_memory(data: Any) -> Table:
         records = python_records(_as_record(value) for value in data)
     else:
         raise InputError(f"Data should be a path, a frame or a list, not {type(data).__name__}.")
-    cells, places = joined(parts_of(records, "the data", "row"), "the data")
+    cells, places = joined(parts_of(records, "the data", "row", keeps_empty), "the data")
     if n_empty := places[-1].as_py() - len(places):
         log.warning("The data's empty rows (%d) are left out, so the results do not line up with its rows.", n_empty)
     return Table("data", "the data", "row", cells, places)

@@ -41,7 +41,8 @@ def read_workbook(path: Path, options: ReadOptions) -> Iterator[Part]:
         advice = f"Choose with {flag}NAME" if (flag := options.spelled("sheet")) else "Save one as a file of its own"
         raise InputError(f"{path} has data on several sheets: {', '.join(likely)}. {advice}.")
     rows = (list(map(as_text, row)) for name in likely for row in sheets[name])
-    return parts_of(Grid.of(enumerate(rows, 1), options, path, "row").announced().records(), path, "row")
+    records = Grid.of(enumerate(rows, 1), options, path, "row").announced().records()
+    return parts_of(records, path, "row", options.keeps_empty)
 
 
 def _require_room(path: Path) -> None:

@@ -1,5 +1,6 @@
 """Writing on a topic, with a sentiment or with keywords (Sun et al. 2023)."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -71,32 +72,47 @@ def sources(data: Any, settings: ContentSettings) -> list[Source]:
     """Topics and reviews that are not given come from the package's own, model-written examples."""
     wanted = listed("task", settings.tasks, _KINDS)
     names = ["common_gen"] * ("keywords" in wanted or data is not None) + ["amazon_reviews"] * (data is not None)
-    found = find_sources(data, settings, names, _COLUMNS)
+    found = find_sources(data, replace(settings, train=None), names, _COLUMNS)
     if data is None or ((folder := the_folder(data)) and in_folder(data, names) and (folder / "topics.jsonl").exists()):
         present = {_task_of(source.table) for source in found}
         found += [Source(_shipped(task, settings)) for task in ("topic", "sentiment") if task not in present]
     # Labelled texts are no test items, so they may be trained on.
     found = [one if _task_of(one.table) == "keywords" else replace(one, train=one.train or one.table) for one in found]
-    return [source for task in wanted for source in found if _task_of(source.table) == task]
+    found = [source for task in wanted for source in found if _task_of(source.table) == task]
+    own = _own_examples(settings, {_task_of(source.table) for source in found})
+    return [replace(source, train=own.get(_task_of(source.table), source.train)) for source in found]
+
+
+def _own_examples(settings: ContentSettings, present: set[str]) -> dict[str, Table]:
+    """Each file of `train` serves the task that its columns show."""
+    found: dict[str, Table] = {}
+    for table in read(settings.train, settings, _COLUMNS) if settings.train else ():
+        if (task := _task_of(table)) not in present:
+            raise InputError(f"{table.source} has examples for the task {task}, which this run does not have.")
+        if found.setdefault(task, table) is not table:
+            raise InputError(f"{table.source} is a second file of examples for the task {task}. Join them.")
+        if not any(example.text for example in _examples(table, settings)):
+            raise InputError(f"{table.source} has no example texts. Name their column with --set text=COLUMN.")
+    return found
 
 
 def tasks(source: Source, settings: ContentSettings, notes: Notes) -> Iterator[Task]:
     table, task = source.table, _task_of(source.table)
     listed_here = _examples(table, settings)
-    own = source.train if source.train and _task_of(source.train) == task else None
-    examples = [example for example in (_examples(own, settings) if own else listed_here) if example.text]
+    examples = [one for one in (_examples(source.train, settings) if source.train else listed_here) if one.text]
+    origin = (source.train or table).source
     if not examples and task != "keywords":
         examples = _examples(_shipped(task, settings), settings)
     _note(settings, notes)
     if task == "keywords":
         items = list({example.item: example for example in listed_here}.values())
-        pool = Demonstrations(examples, lambda example: [example.item], settings.seed, table.source)
+        pool = Demonstrations(examples, lambda example: [example.item], settings.seed, origin)
     else:
         classes = _classes(task, listed_here)
         items = [
             _Example(f"{name}/{n + 1}", table.source, [name], "") for name in classes for n in range(settings.items)
         ]
-        pool = Demonstrations(examples, lambda example: [example.text], settings.seed, table.source)
+        pool = Demonstrations(examples, lambda example: [example.text], settings.seed, origin)
         yield from _test_of_the_judge(table, classes, examples, settings, notes)
     for item in items:
         for shots in settings.shot_counts:
@@ -109,7 +125,7 @@ def tasks(source: Source, settings: ContentSettings, notes: Notes) -> Iterator[T
 
 def imported(table: Table, settings: ContentSettings, notes: Notes, writer: str) -> Iterator[Task]:
     task, rows = _task_of(table), Rows(table, settings, notes)
-    output, examples = cells.outputs(rows), _examples(table, settings)
+    output, examples, dataset = cells.outputs(rows), _examples(table, settings), table.name
     _note(settings, notes)
     if task != "keywords":
         classes = _classes(task, examples)
@@ -117,13 +133,26 @@ def imported(table: Table, settings: ContentSettings, notes: Notes, writer: str)
         known = (judges.get(task) or judges.setdefault(task, asdict(_judging(task, classes, [], settings))))["classes"]
         for stray in (example for example in examples if example.wanted[0] not in known):
             raise InputError(f"{stray.where}: {unknown('topic in this run called', stray.wanted[0], known)}")
+        examples, dataset = _numbered(examples), settings.dataset or notes.get("datasets", {}).get(task, dataset)
     for example, row in zip(examples, table, strict=True):
-        yield Task(table.name, example.item, example.where, _factors(task, example), given={writer: output(row)})
+        yield Task(dataset, example.item, example.where, _factors(task, example), given={writer: output(row)})
 
 
 def lessons(table: Table, settings: ContentSettings) -> Iterator[Lesson]:
     task = _task_of(table)
     return (Lesson(one.item, Ask(_instruction(task, one)), one.text) for one in _examples(table, settings) if one.text)
+
+
+def _numbered(examples: list[_Example]) -> list[_Example]:
+    """As a model's items are: Health/1, Health/2 and so on. A name that is of this form already is kept."""
+    seen: dict[str, dict[str, int]] = defaultdict(dict)
+
+    def name(example: _Example) -> str:
+        own = seen[wanted := example.wanted[0]]
+        is_named = example.item.startswith(f"{wanted}/")
+        return example.item if is_named else f"{wanted}/{own.setdefault(example.item, len(own) + 1)}"
+
+    return [example._replace(item=name(example)) for example in examples]
 
 
 def _classes(task: str, examples: list[_Example]) -> list[str]:
@@ -153,8 +182,6 @@ def _test_of_the_judge(
 
 
 def _judging(task: str, classes: list[str], shown: list[_Example], settings: ContentSettings) -> Judging:
-    if len(classes) < 2:
-        raise InputError("A judge needs at least two topics to choose between.")
     kind, model = _KINDS[task], settings.judge or getattr(settings, f"{task}_judge")
     return Judging(model, classes, kind.name, kind.hypothesis, [(one.text, one.wanted[0]) for one in shown])
 

@@ -1,5 +1,6 @@
 """Generate from each row's prompt, and measure the outputs by the metrics that the user picks."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,12 +9,16 @@ from logitbook.extract.data.table import Row, Table
 from logitbook.extract.rows import Rows
 from logitbook.extract.settings import setting
 from logitbook.extract.studies.generate_metrics import REFERENCE, MetricSettings, describing
+from logitbook.extract.templates import Template, slots
 from logitbook.extract.trials import Notes
 from logitbook.extract.writing import cells
 from logitbook.extract.writing.files import find_sources
 from logitbook.extract.writing.settings import OwnWording
 from logitbook.extract.writing.tasks import Ask, Lesson, Source, Task, WritingStudy
 from logitbook.store.errors import InputError
+from logitbook.store.text.names import normal
+
+log = logging.getLogger(__name__)
 
 _COLUMNS = ("prompt", "text", "messages", *REFERENCE, *cells.OUTPUT_COLUMNS)
 
@@ -42,12 +47,13 @@ def imported(table: Table, settings: GenerateSettings, notes: Notes, writer: str
     notes["crossed"] = [
         name for name in [*settings.factors, *["template"] * bool(settings.templates)] if table.find(name)
     ]
-    output, prompt = cells.outputs(rows), table.find("prompt")
+    output, prompt = cells.outputs(rows), _imported_prompt(rows, settings)
     describe = describing(rows, settings, notes, output_parse=rows.claim(table.find("output_parse")))
-    rows.claim(prompt)
     for cell in rows:
-        ask = Ask("", bare=cell.row.cells.get(prompt or "", ""))
-        yield Task(*rows.place(cell), describe(cell), ask, given={writer: output(cell.row)})
+        ask, factors = Ask("", bare=prompt.fill(cell.row), opening=rows.opening(cell.row)), describe(cell)
+        if "coherence" in notes["metrics"] and "prefix" not in factors and _is_empty(ask):
+            raise cell.row.error("coherence needs a prefix or a prompt. Name its column with --set prompt=COLUMN.")
+        yield Task(*rows.place(cell), factors, ask, given={writer: output(cell.row)})
 
 
 def lessons(table: Table, settings: GenerateSettings) -> Iterator[Lesson]:
@@ -58,7 +64,30 @@ def lessons(table: Table, settings: GenerateSettings) -> Iterator[Lesson]:
             yield Lesson(cell.item, ask(cell.row), text)
 
 
+def _imported_prompt(rows: Rows, settings: GenerateSettings) -> Template:
+    """The setting may come from a run or a study file, whose columns a file of outputs need not have."""
+    table = rows.table
+    if settings.prompt and all(cells.named_columns(table, settings.prompt)):
+        return rows.text("prompt")
+    if column := table.find("prompt") or (not table.find("messages") and table.find("text")):
+        if column not in cells.output_columns(table, settings):
+            rows.claim(column)
+            return Template.of_column(column)
+    elif settings.prompt:
+        log.warning(
+            "%s cannot fill the prompt %r, so its items go by their names alone.", table.source, settings.prompt
+        )
+    return rows.template("")
+
+
+def _is_empty(ask: Ask) -> bool:
+    return not (ask.bare or "").strip() and all(message["role"] == "system" for message in ask.opening)
+
+
 def _asking(rows: Rows, settings: GenerateSettings) -> Callable[[Row], Ask]:
+    used = {normal(name) for text in (settings.prompt, settings.system) for name in slots(text or "")}
+    if settings.templates and settings.prompt and "template" not in used:
+        raise InputError("The templates would have no effect. Leave out the setting prompt, or put {template} in it.")
     if settings.templates and settings.prompt is None:
         template = rows.template("{template}")
     elif rows.table.find("messages") and not (settings.prompt or rows.table.find("prompt")):
@@ -67,10 +96,10 @@ def _asking(rows: Rows, settings: GenerateSettings) -> Callable[[Row], Ask]:
         template = rows.text("prompt", "prompt", "text")
 
     def ask(row: Row) -> Ask:
-        prompt, opening = template.fill(row), rows.opening(row)
-        if not prompt.strip() and all(message["role"] == "system" for message in opening):
+        prompt = template.fill(row)
+        if _is_empty(asked := Ask(prompt, bare=prompt, opening=rows.opening(row), base_stop=())):
             raise row.error("the prompt is empty.")
-        return Ask(prompt, bare=prompt, opening=opening, base_stop=())
+        return asked
 
     return ask
 

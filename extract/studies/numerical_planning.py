@@ -59,8 +59,7 @@ def tasks(source: Source, settings: PlanningSettings, notes: Notes) -> Iterator[
     notes["metrics"], notes["are_repeats"] = ["count"], True
     for units in listed("unit", settings.units, _UNITS):
         items = _cuts(source.table, units, settings, settings.items, warn=True)
-        apart = source.train and max(settings.shot_counts) and _cuts(source.train, units, settings, settings.items)
-        pool = Demonstrations(apart or items, lambda cut: [cut.passage], settings.seed, source.table.source)
+        pool = _demonstrations(source, items, units, settings)
         for cut in items:
             for constraint in listed("constraint", settings.constraints, _CONSTRAINTS):
                 for shots in settings.shot_counts:
@@ -84,6 +83,8 @@ def imported(table: Table, settings: PlanningSettings, notes: Notes, writer: str
         own["count"] = str(cells.whole_number(row, "count", row.cells.get(count, "")))
         own["constraint"] = "last-word" if "last_word" in own else "prefix" if "prefix" in own else "count"
         if own.setdefault("units", settings.units) not in COUNTERS:
+            if "," in own["units"] and columns["units"] not in row.cells:
+                raise row.error(f"which of the units {settings.units} is meant? Add a column 'units'.")
             raise row.error(unknown("unit", own["units"], COUNTERS))
         yield Task(*rows.place(cell), cells.factors(rows, cell, own), given={writer: output(row)})
 
@@ -95,6 +96,16 @@ def lessons(table: Table, settings: PlanningSettings) -> Iterator[Lesson]:
         for index, cut in enumerate(_cuts(table, units, settings, None)):
             constraint = constraints[index % len(constraints)]
             yield Lesson(cut.item, _ask(cut, constraint, []), cut.alone if constraint == "count" else cut.rest)
+
+
+def _demonstrations(source: Source, items: list[Cut], units: str, settings: PlanningSettings) -> Demonstrations[Cut]:
+    """Where the items are too few to show each other, more are cut from the corpus."""
+    most, apart = max(settings.shot_counts), source.train
+    examples = _cuts(apart, units, settings, settings.items) if apart and most else items
+    table, needed = apart or source.table, most + (apart is None)
+    if len(examples) < needed:
+        examples = _cuts(table, units, settings, needed)
+    return Demonstrations(examples, lambda cut: [cut.passage], settings.seed, table.source)
 
 
 def _cuts(table: Table, units: str, settings: PlanningSettings, each: int | None, *, warn: bool = False) -> list[Cut]:

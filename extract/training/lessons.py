@@ -9,6 +9,7 @@ from logitbook.extract.engine.encoding import Encoder, Text
 from logitbook.extract.models.kinds import Kind, Style
 from logitbook.extract.models.snapshot import Snapshot
 from logitbook.extract.sampling import lowest_hashes
+from logitbook.extract.training.examples import encode_examples
 from logitbook.extract.training.recipe import RECIPE_SETTINGS, Recipe, trained_on
 from logitbook.extract.training.trainer import Training
 from logitbook.extract.writing.settings import WritingSettings
@@ -32,6 +33,7 @@ def baseline(study: WritingStudy, data: Any, asked: Mapping[str, Any], base: Sna
     )
     settings = study.settings.parse({name: asked[name] for name in asked.keys() - (set(RECIPE_SETTINGS) - {"seed"})})
     tables = [one.train or one.table for one in study.sources(data, settings) if one.train or not one.is_held_out]
+    tables = list({table.content: table for table in reversed(tables)}.values())[::-1]  # One file may serve several.
     lessons = []
     for table in tables:
         found = list(study.lessons(table, settings)) if study.lessons else []
@@ -50,7 +52,6 @@ def imitation(
     recipe: Recipe,
     data: list[dict[str, str | None]],
 ) -> Training:
-
     style, texts = base.source.style(), []
     for lesson in lessons:
         context, messages, *_ = word(lesson.ask, style, settings)
@@ -59,16 +60,18 @@ def imitation(
             Text(b"", lesson.item, "An example to train on", context, " " * (not is_joined) + lesson.answer, messages)
         )
 
+    if base.vocabulary.kind is Kind.MASKED:
+        raise InputError(f"{base.name} is a masked model, which cannot be trained to write.")
+    encoder = Encoder(base.vocabulary, replace(settings, score_eos=True))
+    examples, parted = encode_examples(encoder, texts)
+
     def objective() -> Imitation:
-        if base.vocabulary.kind is Kind.MASKED:
-            raise InputError(f"{base.name} is a masked model, which cannot be trained to write.")
-        encoder, items = Encoder(base.vocabulary, replace(settings, score_eos=True)), [text.item for text in texts]
-        held_out = lowest_hashes(items, min(int(_HELD_OUT * len(set(items))), _MOST_HELD_OUT), recipe.seed + 1)
-        training, validation = ([text for text in texts if (text.item in held_out) == side] for side in (False, True))
         from logitbook.extract.training.objectives import Imitation
 
-        return Imitation(encoder, encoder.encode(training), encoder.encode(validation))
+        items = [text.item for text in texts]
+        held_out = lowest_hashes(items, min(int(_HELD_OUT * len(set(items))), _MOST_HELD_OUT), recipe.seed + 1)
+        sides = ([one for one in examples if (one.text.item in held_out) == side] for side in (False, True))
+        return Imitation(encoder, *sides)
 
-    return Training(
-        study, base, recipe, digest([text[1:] for text in texts], settings.changed_rules()), objective, data
-    )
+    content = digest([text[1:] for text in texts], settings.changed_rules(), *parted)
+    return Training(study, base, recipe, content, objective, data)

@@ -39,11 +39,14 @@ class Training:
 
     @property
     def key(self) -> str:
-        return digest(VERSION, self.base.fingerprint, asdict(self.recipe), self.content)
+        """A dtype counts only where it may round the base model's weights, which the default never does."""
+        source = self.base.source
+        rounds = isinstance(source, Checkpoint) and source.placement.dtype not in ("auto", "float32")
+        return digest(VERSION, self.base.fingerprint, asdict(self.recipe), self.content, *[self.base.dtype] * rounds)
 
     def into(self, folder: Path, store: Store, show_progress: bool) -> dict[str, Any]:
         """Returns the account that the folder keeps."""
-        work = folder.resolve().with_name(f"{folder.resolve().name}.unfinished")
+        work = _unfinished(folder)
         if (account := account_of(folder)).get("key") != self.key:
             if folder.exists() and (folder.is_file() or any(folder.iterdir())):
                 raise InputError(f"{folder} holds something else than this training. Give another --out, or delete it.")
@@ -94,6 +97,16 @@ class Training:
         about = self.key, str(folder), self.base.name, self.study, json.dumps(asdict(self.recipe))
         with Writer(store) as writer:
             writer.add(*(TrainingRecord(*about, *point) for point in curve))
+
+
+def require_apart(folder: Path, store: Store) -> None:
+    """The model's folder appears whole at the end, and the unfinished one is then deleted."""
+    if store.path.is_relative_to(folder.resolve()) or store.path.is_relative_to(_unfinished(folder)):
+        raise InputError(f"The store {store.path} would be among the files of {folder}. Give another --out or --store.")
+
+
+def _unfinished(folder: Path) -> Path:
+    return folder.resolve().with_name(f"{folder.resolve().name}.unfinished")
 
 
 @contextmanager

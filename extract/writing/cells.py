@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Mapping
 
-from logitbook.extract.data.table import Row
+from logitbook.extract.data.table import Row, Table
 from logitbook.extract.data.values import as_text
 from logitbook.extract.options import parse_list
 from logitbook.extract.rows import Cell, Rows
+from logitbook.extract.templates import slots
 from logitbook.extract.writing.files import as_json
+from logitbook.extract.writing.settings import WritingSettings
 from logitbook.store.errors import InputError
 from logitbook.store.text.syntax import SHOULD_BE_A_TREE, pruned
 
@@ -15,6 +17,7 @@ OUTPUT_COLUMNS = ("output", "generation", "prediction", "response", "completion"
 KEYWORD_COLUMNS = ("keywords", "concepts")
 # An analysis would take a user's column of such a name for the study's own.
 RESERVED = ("decoder", "reference", "references", "output_parse")
+_MOST_WORDS_A_LONE_KEYWORD = 2
 _CONDITIONS = ("method", "shots", "leakage")
 
 
@@ -46,11 +49,22 @@ def outputs(rows: Rows) -> Callable[[Row], str]:
     return rows.text("output", *OUTPUT_COLUMNS).fill
 
 
+def output_columns(table: Table, settings: WritingSettings) -> list[str | None]:
+    return named_columns(table, settings.output) if settings.output else [table.find(*OUTPUT_COLUMNS)]
+
+
+def named_columns(table: Table, chosen: str) -> list[str | None]:
+    """Those that a setting names, alone or in a template. None stands for one that the table lacks."""
+    return [table.find(name) for name in slots(chosen) or [chosen]]
+
+
 def keywords(row: Row, cell: str) -> list[str]:
     """From a list, or from words with commas, semicolons or bars between them."""
     listed = parse_list(cell) if cell.lstrip().startswith("[") else re.split(r"[,;|]", cell)
     if not isinstance(listed, list) or not (words := [text for word in listed if (text := as_text(word).strip())]):
         raise row.error("there are no keywords.")
+    if words == [cell.strip()] and len(cell.split()) > _MOST_WORDS_A_LONE_KEYWORD:
+        raise row.error(f"put commas between the keywords. If they are one phrase, write {as_json(words)}.")
     return words
 
 

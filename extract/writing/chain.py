@@ -21,6 +21,7 @@ from logitbook.extract.writing.settings import WritingSettings
 from logitbook.extract.writing.tasks import Ask
 from logitbook.extract.writing.wording import word
 from logitbook.store import Store
+from logitbook.store.records import PROMPT
 from logitbook.store.text.units import one_line
 
 _SCORING = Settings(alternatives=0)
@@ -54,7 +55,7 @@ class Chain:
 
     def outputs(self) -> list[Output]:
         """The run's own."""
-        rows = self._stored("trial_id, item, context, text, factors", self.design, self.scorer)
+        rows = self._stored(f"trial_id, item, {PROMPT}, text, factors", self.design, self.scorer)
         return [Output(trial, item, prompt, text.strip(), factors) for trial, item, prompt, text, factors in rows]
 
     def generate(

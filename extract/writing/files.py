@@ -12,6 +12,7 @@ from logitbook.extract.settings import read_options
 from logitbook.extract.writing.published import PUBLISHED, QUESTION_SETS
 from logitbook.extract.writing.settings import WritingSettings
 from logitbook.extract.writing.tasks import Source
+from logitbook.store.errors import InputError
 
 
 def find_sources(data: Any, settings: WritingSettings, names: Sequence[str], columns: Iterable[str]) -> list[Source]:
@@ -19,7 +20,9 @@ def find_sources(data: Any, settings: WritingSettings, names: Sequence[str], col
     columns, own = list(columns), getattr(settings, "train", None)
 
     def one(found: Any, name: str) -> Table | None:
-        return replace(read(found, settings, columns)[0], name=name) if found else None
+        if len(tables := read(found, settings, columns) if found else []) > 1:
+            raise InputError(f"{found} has several files, and train should be one.")
+        return replace(tables[0], name=name) if tables else None
 
     found = (
         {name: get() for name in names if (get := PUBLISHED[name].download)} if data is None else in_folder(data, names)
@@ -32,9 +35,9 @@ def find_sources(data: Any, settings: WritingSettings, names: Sequence[str], col
     return [replace(source, train=one(own, source.table.name)) if own else source for source in sources]
 
 
-def read(data: Any, settings: WritingSettings, columns: Iterable[str]) -> list[Table]:
+def read(data: Any, settings: WritingSettings, columns: Iterable[str], *, keeps_empty: bool = False) -> list[Table]:
     """All the files of a published data set have its name, so that their items can be paired."""
-    tables = read_tables(data, read_options(settings, columns))
+    tables = read_tables(data, replace(read_options(settings, columns), keeps_empty=keeps_empty))
     published = [table.name.partition(".")[0] for table in tables]
     if settings.dataset and len(tables) == 1:
         return [replace(tables[0], name=settings.dataset)]

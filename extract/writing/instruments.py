@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ class Instrument:
 
 def given_texts(writer: str, content: str, marks: tuple[str, ...]) -> Instrument:
     def copy(texts: Sequence[Text]) -> dict[str, list[Any]]:
-        thinking, starts = zip(*(split_thinking(text.continuation, marks) for text in texts), strict=True)
+        thinking, starts = zip(*(split_thinking(text.continuation, marks, is_open=None) for text in texts), strict=True)
         answers = [text.continuation[start:] for text, start in zip(texts, starts, strict=True)]
         return {"text": answers, "thinking": list(thinking), "finish_reason": [GIVEN] * len(texts)}
 
@@ -50,25 +51,44 @@ def classifier(snapshot: Snapshot, *, entailment: int | None) -> Instrument:
     load = cache(lambda: (source.tokenizer(), source.network("AutoModelForSequenceClassification").eval()))
 
     def measure(texts: Sequence[Text]) -> dict[str, list[Any]]:
-        from logitbook.extract.engine.engine import exact_inference
-
         tokenizer, model = load()
         inputs = [text.context if entailment is None else (text.context, text.continuation) for text in texts]
         rows = {one: row for row, one in enumerate(dict.fromkeys(inputs))}
-        longest = min(tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", _LONGEST_INPUT))
-        batch = tokenizer(list(rows), padding=True, truncation="only_first", max_length=longest, return_tensors="pt")
-        with exact_inference(model.device):
-            logits = model(**batch.to(model.device)).logits.float().cpu()
+        logits, n_cut = _classify(tokenizer, model, list(rows))
         columns = {name: int(index) for index, name in model.config.id2label.items()}
         return {
             "value": [
-                float(logits[rows[one], columns[text.continuation] if entailment is None else entailment])
+                logits[rows[one]][columns[text.continuation] if entailment is None else entailment]
                 for one, text in zip(inputs, texts, strict=True)
             ],
-            "n_cut": [sum(map(len, batch.encodings[rows[one]].overflowing)) for one in inputs],
+            "n_cut": [n_cut[rows[one]] for one in inputs],
         }
 
     return Instrument(snapshot.label, "classifier", digest("classifier", snapshot.fingerprint, snapshot.dtype), measure)
+
+
+def _classify(tokenizer: Any, model: Any, inputs: Sequence[object]) -> tuple[list[list[float]], list[int]]:
+    """Each input's logits, and how many of its tokens were cut."""
+    from logitbook.extract.engine.engine import exact_inference
+
+    # A decoder finds a text's end by the pad token of its configuration, which it often lacks.
+    pads = tokenizer.pad_token_id is not None and tokenizer.pad_token_id == getattr(model.config, "pad_token_id", None)
+    options = {"truncation": "only_first", "max_length": min(tokenizer.model_max_length, _positions(model))}
+    logits, n_cut = [], []
+    for together in batched(inputs, len(inputs) if pads else 1):
+        batch = tokenizer(list(together), padding=pads, padding_side="right", return_tensors="pt", **options)
+        with exact_inference(model.device):
+            logits += model(**batch.to(model.device)).logits.float().tolist()
+        n_cut += [sum(map(len, encoding.overflowing)) for encoding in batch.encodings]
+    return logits, n_cut
+
+
+def _positions(model: Any) -> int:
+    """RoBERTa and its kin number them from after the pad token, and so have 512 of 514."""
+    count = getattr(model.config, "max_position_embeddings", None) or 0
+    embeddings = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    pad = getattr(embeddings, "padding_idx", None)
+    return count - (0 if pad is None else pad + 1) if count > 0 else _LONGEST_INPUT
 
 
 def sentence_encoder(snapshot: Snapshot) -> Instrument:

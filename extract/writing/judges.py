@@ -26,6 +26,7 @@ class Judging:
 def judge(judging: Judging, model: AnyModel) -> tuple[AnyModel | Instrument, Callable[[str], list[Request]]]:
     """Who does the work, and the requests for a text."""
     worker: AnyModel | Instrument = model
+    classes = judging.classes
     if not (isinstance(model, Snapshot) and (labels := _classifier_labels(model)) is not None):
         require(model, Need("A judge", is_choice=True))
         frame, answers = _prompt(judging), [f" {name}" for name in judging.classes]
@@ -34,12 +35,16 @@ def judge(judging: Judging, model: AnyModel) -> tuple[AnyModel | Instrument, Cal
         answers = [judging.hypothesis.replace("{}", name) for name in judging.classes]
     else:
         worker, frame = classifier(model, entailment=None), str
-        answers = [_label_for(name, list(labels), judging.model) for name in judging.classes]
+        named = _classes_by_label(classes, list(labels), judging.model)
+        classes, answers = list(named.values()), list(named)
+    if len(classes) < 2:
+        raise InputError(
+            f"The judge {judging.model} has only the class {classes[0]!r} to choose. Add rows of another class, "
+            "or give a classifier with labels of its own."
+        )
 
     def requests(text: str) -> list[Request]:
-        return [
-            Request(frame(text), a, factors={"class": name}) for a, name in zip(answers, judging.classes, strict=True)
-        ]
+        return [Request(frame(text), a, factors={"class": name}) for a, name in zip(answers, classes, strict=True)]
 
     return worker, requests
 
@@ -58,6 +63,15 @@ def _prompt(judging: Judging) -> Callable[[str], str]:
     opening = f"Classify each text. {judging.name} is one of: {', '.join(judging.classes)}.\n\n"
     shown = "".join(f"{ask(text)} {name}\n\n" for text, name in judging.demonstrations)
     return lambda text: opening + shown + ask(text)
+
+
+def _classes_by_label(classes: list[str], labels: list[str], model: str) -> dict[str, str]:
+    """A label that no row asks for is a class too, since the classifier may choose it."""
+    named: dict[str, str] = {}
+    for name in classes:
+        if (other := named.setdefault(_label_for(name, labels, model), name)) != name:
+            raise InputError(f"The judge {model} has one label for {other!r} and {name!r}. Spell them alike.")
+    return named | {label: label for label in labels if label not in named}
 
 
 def _label_for(name: str, labels: list[str], model: str) -> str:

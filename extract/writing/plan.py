@@ -8,7 +8,8 @@ from functools import cached_property, lru_cache
 
 from logitbook.extract.data.table import Table
 from logitbook.extract.design import Design, design_of, provenance
-from logitbook.extract.generation.decoding import Decoding
+from logitbook.extract.generation.decoding import NAMED_DECODERS, Decoding, split_thinking
+from logitbook.extract.messages import stored_messages
 from logitbook.extract.models.kinds import Style
 from logitbook.extract.rows import beside
 from logitbook.extract.sampling import sampled
@@ -37,7 +38,7 @@ class Plan:
         self._all = list(tasks)
         if not self._all:
             raise InputError(f"With these settings, {study.name} has nothing to run on this data.")
-        decoders = settings.chosen_decoders(study.decoders)
+        decoders = dict(sorted(settings.chosen_decoders(study.decoders).items(), key=lambda pair: _rank(pair[0])))
         self.decoders = list(decoders.values())
         if settings.samples > 1 and not any(decoder.is_random for decoder in decoders.values()):
             raise InputError("Without random draws, all samples would be the same. Give a --temperature above 0.")
@@ -55,7 +56,18 @@ class Plan:
             content.update(repr(task).encode())
         wording = settings.chat, settings.system, settings.max_new_tokens, settings.stop, settings.marks
         chosen = {name: decoder.changes for name, decoder in decoders.items()}, settings.samples, settings.seed
-        self.family = digest(VERSION, study.name, content.hexdigest(), settings.changed_rules(), wording, chosen, notes)
+        asked = content.hexdigest(), settings.changed_rules(), wording, chosen, notes
+        self.family = digest(VERSION, study.name, *asked, *self._rules_in_play())
+
+    def _rules_in_play(self) -> list[str]:
+        """A rule enters the key only of the plans that it acts on, which leaves the others' stored runs current."""
+        marks, given = self.settings.marks, (text for task in self._all for text in task.given.values())
+        rules = {
+            "decoders in order": len(self.decoders) > 1,
+            "draws by row": any(decoder.is_random for decoder in self.decoders) and _has_twin_rows(self._all),
+            "unopened thinking": any(split_thinking(t, marks, is_open=None) != split_thinking(t, marks) for t in given),
+        }
+        return [name for name, acts in rules.items() if acts]
 
     @property
     def writers(self) -> list[str]:
@@ -99,6 +111,11 @@ class Plan:
                 yield Trial(task.dataset, task.item, [request], task.where, number * len(self._draws) + offset)
 
 
+def _rank(decoder: str) -> tuple[int, str]:
+    """Trials pair by their numbers, so those cannot depend on the order in which decoders are named."""
+    return [*NAMED_DECODERS, decoder].index(decoder), decoder
+
+
 def _sample(tasks: list[Task], limit: int | None, seed: int) -> list[int]:
     """Texts that nobody is asked for, such as a judge's labelled examples, are sampled like the rest."""
     kept = sampled(((task.dataset, task.item) for task in tasks), limit, seed)
@@ -106,19 +123,27 @@ def _sample(tasks: list[Task], limit: int | None, seed: int) -> list[int]:
 
 
 def _repeats(tasks: list[Task], kept: list[int]) -> dict[int, int]:
-    """Items with the same prompt would get the same draws. So the second of them counts as a repeat, and so on."""
+    """Rows with the same prompt would get the same draws. So the second of them counts as a repeat, and so on."""
     asked = {ask.instruction for number in kept if (ask := tasks[number].ask)}
-    seen: dict[str, dict[tuple[str, str], int]] = defaultdict(dict)
+    seen: dict[str, dict[tuple[str, str, str], int]] = defaultdict(dict)
     return {
-        number: (own := seen[repr(task.ask)]).setdefault((task.dataset, task.item), len(own))
+        number: (own := seen[repr(task.ask)]).setdefault((task.dataset, task.item, task.where), len(own))
         for number, task in enumerate(tasks)
         if task.ask and task.ask.instruction in asked
     }
 
 
+def _has_twin_rows(tasks: list[Task]) -> bool:
+    """Whether two rows of one item have the same prompt."""
+    places: dict[tuple[str, str, int], str] = {}
+    asking = (task for task in tasks if task.ask)
+    return any(places.setdefault((t.dataset, t.item, hash(repr(t.ask))), t.where) != t.where for t in asking)
+
+
 def _given(task: Task, writer: str) -> Request:
-    prompt = "" if task.ask is None else task.ask.bare or ""
-    return Request(prompt, task.given[writer], factors=task.factors, decoding=Given())
+    ask = task.ask or Ask("")
+    messages = stored_messages(ask.opening) if ask.opening else None
+    return Request(ask.bare or "", task.given[writer], messages, task.factors, decoding=Given())
 
 
 def _texts(ask: Ask) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pytest
 import torch
@@ -25,9 +26,18 @@ from helpers import (
 from pytest import approx
 
 import logitbook
-from logitbook.extract.studies import paraphrase
-from logitbook.extract.studies.planning_items import Cut
-from logitbook.extract.writing import procedure, published
+from logitbook.analysis.runs import Run
+from logitbook.analysis.text.constraints import produced
+from logitbook.analysis.text.imported import of_the_same_items
+from logitbook.analysis.text.outputs import _ASKED
+from logitbook.extract.models.kinds import Style
+from logitbook.extract.models.label import Label
+from logitbook.extract.studies import content_control, generate, numerical_planning, paraphrase
+from logitbook.extract.studies.planning_items import Cut, cuts
+from logitbook.extract.writing import instruments, judges, procedure, published
+from logitbook.extract.writing.importing import read_outputs
+from logitbook.extract.writing.plan import Plan
+from logitbook.extract.writing.settings import WritingSettings
 from logitbook.store.text.units import COUNTERS
 
 EXAMPLES = ROOT / "examples"
@@ -338,3 +348,155 @@ def test_an_imported_topic_that_the_judge_was_not_asked_about_is_refused(folder)
 @pytest.mark.parametrize(("rest", "word"), [('said "go."', "go"), ("किताब मेरी।", "मेरी")])
 def test_a_last_word_loses_its_punctuation_and_keeps_its_marks(rest, word):
     assert Cut("1", "", "words", 2, "", "", rest).last_word == word
+
+
+def tasks_of(module, data, **asked):
+    settings = module.STUDY.settings.parse(asked)
+    return [task for source in module.sources(data, settings) for task in module.tasks(source, settings, {})]
+
+
+def plan_of(rows, **asked):
+    """The key, and each trial's number and decoding."""
+    plan = Plan(generate.STUDY, generate.GenerateSettings.parse(asked), [], tasks_of(generate, rows, **asked), {}, None)
+    return plan.family, [(one.number, one.requests[0].decoding) for one in plan._trials(Style.CHAT, str)]
+
+
+def test_the_order_of_the_decoders_changes_nothing():
+    assert plan_of(["Otters"], decoders="greedy,nucleus") == plan_of(["Otters"], decoders="nucleus,greedy")
+
+
+def test_rows_of_one_item_and_prompt_get_draws_of_their_own():
+    _, trials = plan_of([{"id": "x", "prompt": "Otters"}] * 3, temperature=1)
+    assert [decoding.repeat for _, decoding in trials] == [0, 1, 2]
+
+
+def test_templates_that_no_prompt_uses_are_refused():
+    rows, templates = [{"question": "Why?"}], {"a": "A {question}"}
+    assert tasks_of(generate, rows, prompt="{template} So", templates=templates)[0].ask.instruction == "A Why? So"
+    with pytest.raises(logitbook.InputError, match="templates would have no effect"):
+        tasks_of(generate, rows, prompt="question", templates=templates)
+
+
+def test_keywords_with_only_spaces_between_them_are_refused():
+    rows = [{"keywords": cell} for cell in ("ice cream", '["New York City"]', "dog catch frisbee")]
+    with pytest.raises(logitbook.InputError, match="row 3: put commas"):
+        tasks_of(content_control, rows, shots=0)
+
+
+@pytest.mark.parametrize(
+    ("text", "units", "n_items"),
+    [("`` Go. '' He left. `` Why? '' she said.", "sentences", 1), ("No whammies, no whammies", "words", 0)],
+)
+def test_a_planning_item_passes_with_its_own_solution(text, units, n_items):
+    found = cuts([("1", "", text)], units, [2], None, 0)
+    assert [produced(cut.whole, units, cut.prefix, cut.last_word) for cut in found] == [(2, True)] * n_items
+
+
+def test_few_planning_items_still_have_five_demonstrations():
+    found = tasks_of(numerical_planning, EXAMPLES / "stories.csv", counts="2,3", items=2, shots=5)
+    assert [len(task.ask.demonstrations) for task in found] == [5] * 12
+    Path("few.txt").write_text("Ann ran far away today.")
+    with pytest.raises(logitbook.InputError, match=r"few\.txt has 1 examples"):
+        tasks_of(numerical_planning, EXAMPLES / "stories.csv", counts="2,3", train="few.txt")
+
+
+def test_a_file_of_examples_serves_only_its_own_task():
+    pl.DataFrame({"topic": "Health", "text": [f"Mine {n}" for n in range(5)]}).write_csv("mine.csv")
+    found = tasks_of(content_control, None, tasks="topic,sentiment", train="mine.csv", items=1, shots=5)
+    shown = {(t.factors["task"], "Mine" in text) for t in found if t.ask for _, text in t.ask.demonstrations}
+    assert shown == {("topic", True), ("sentiment", False)}
+    with pytest.raises(logitbook.InputError, match="the task topic, which this run does not have"):
+        tasks_of(content_control, None, tasks="sentiment", train="mine.csv")
+
+
+def test_a_classifier_chooses_among_all_its_labels_and_other_judges_need_two(model, tmp_path):
+    _, path = classifier(["negative", "neutral", "positive"], tmp_path / "judge")
+    _, requests = judges.judge(judges.Judging(path, ["Positive"]), logitbook.Model(path).snapshot())
+    assert [one.factors["class"] for one in requests("Fine")] == ["Positive", "negative", "neutral"]
+    with pytest.raises(logitbook.InputError, match="only the class 'positive'"):
+        judges.judge(judges.Judging("tiny", ["positive"]), model.snapshot())
+
+
+@torch.no_grad()
+def test_classifiers_without_a_pad_token_or_a_stated_length():
+    network, texts = tiny(auto="AutoModelForSequenceClassification"), ["A good one", "Bad"]
+    expected = [network(**tokenizer()(text, return_tensors="pt")).logits[0].tolist() for text in texts]
+    assert instruments._classify(tokenizer(), network, texts)[0] == [approx(row, abs=1e-4) for row in expected]
+    network = tiny("roberta", "AutoModelForSequenceClassification", pad_token_id=1, max_position_embeddings=18)
+    assert instruments._classify(tokenizer(), network, [" a" * 20])[1] == [4]
+
+
+def test_an_import_that_was_judged_among_other_classes_has_no_success(model, folder, caplog):
+    rows, options = [{"prompt": "Otters", "output": "x", "label": name} for name in "abc"], {"name": "run"}
+    logitbook.generate(rows[:2], model, metrics="judge", judge=folder, **options, **QUICK)
+    logitbook.import_(rows, "them", **options)
+    assert logitbook.analyze("run", metric="success")["model"].to_list() == ["tiny"]
+    assert "them has no success, as it was judged among other classes than tiny" in caplog.text
+
+
+def test_coherence_is_measured_against_the_prompt_wherever_it_stands(monkeypatch, column):
+    encoder = instruments.Instrument(Label("stub"), "encoder", "stub", lambda texts: {"value": [1.0] * len(texts)})
+    monkeypatch.setattr(instruments, "sentence_encoder", lambda snapshot: encoder)
+    chat = [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "Well,"}]
+    cells = [{"question": "Why?"}, {"text": "Why?"}, {"messages": chat}]
+    files = [Path(f"{n}.json") for n in range(3)]
+    for file, own in zip(files, cells, strict=True):
+        file.write_text(json.dumps([own | {"output": "So"}]))
+    logitbook.import_(files, "them", metrics="coherence", prompt="question")
+    assert column("SELECT context FROM steps") == ["Why?"] * 3
+    with pytest.raises(logitbook.InputError, match="coherence needs a prefix or a prompt"):
+        logitbook.import_(files[0], "them", metrics="coherence")
+
+
+def test_an_import_follows_the_runs_thinking_marks_and_its_current_pattern(model):
+    rows = [{"prompt": "Otters", "reference": "4", "output": "5?] 3 so 4"}]
+    options = {"thinking": "[,]", "name": "run", **QUICK}
+    logitbook.generate(rows, model, pattern=r"\d", **options)
+    assert logitbook.import_(rows, "them", name="run").select("thinking", "text").row(0) == ("5?", "3 so 4")
+    logitbook.generate(rows, model, pattern=r"\d$", **options)
+    assert logitbook.analyze("run", metric="exact_match").filter(model="them")["estimate"].item() == 1
+    with pytest.raises(logitbook.InputError, match="the pattern of the run's models"):
+        logitbook.import_(rows, "them", name="run", pattern="so")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.jsonl", '{"output": ""}\n\n{"output": "b"}\n{"output": null}\n', [None, "b", None]),
+        ("a.csv", '\noutput\n\nb\n""\n\n', [None, "b", None]),
+        ("a.tsv", 'output\tnote\n"a"\tx\n\nc\n', ["a", None, "c"]),
+        ("a.txt", "\nb\n \nd\n\n", [None, "b", None, "d"]),
+        ("a.csv", "prompt,output\np,a\n\n,\nq,\n", ["a", None]),
+    ],
+)
+def test_an_empty_output_keeps_its_place(name, content, expected):
+    Path(name).write_text(content)
+    output = "text" if name.endswith(".txt") else "output"
+    [table] = read_outputs(name, WritingSettings(output=output), [])
+    assert [(row.number, row.cells.get(output)) for row in table] == list(enumerate(expected, 1))
+
+
+@pytest.mark.parametrize("name", ["references", "keywords", "label", "last_word"])
+def test_any_part_of_an_item_tells_an_import_of_other_items(name, caplog):
+    same = '["b", "a"]' if name in ("references", "keywords") else '["a", "b"]'
+    rows = pl.DataFrame({"model": ["model", "same", "other"], f"asked_{name}": ['["a", "b"]', same, '["a", "c"]']})
+    absent = {f"asked_{other}": pl.lit(None, pl.String) for other in _ASKED if other != name}
+    rows = rows.with_columns(is_given=pl.col("model") != "model", dataset=pl.lit("d"), item=pl.lit("1"), **absent)
+    with duckdb.connect() as connection:
+        connection.execute("CREATE TABLE named_runs AS SELECT 'run' AS run, 'gone' AS model, 'imported' AS family")
+        run = Run(connection, "run", "stories", False, {}, {}, {}, {})
+        assert of_the_same_items(rows, run)["model"].to_list() == ["model", "same"]
+    assert "gone is left out, as it has none of the models' items" in caplog.text
+
+
+def test_imported_topics_and_each_sample_pair_with_the_one_greedy_output(model, folder):
+    options = {"items": 3, "shots": 0, "decoders": "greedy,nucleus", "judge": folder, "fluency": "none", **QUICK}
+    topics = [{"topic": topic} for topic in ("sport", "food")]
+    logitbook.extract("content-control", topics, model=model, dataset="mine", name="run", **options)
+    rows = [row | {"output": "word " * n} for n in (1, 2, 6) for row in topics]
+    logitbook.import_(rows, "them", study="content-control", name="run")
+    means = dict(logitbook.analyze("run", metric="words").select("decoder", "estimate").rows())
+    found = logitbook.compare("run", metric="words", between="decoder", where={"model": "tiny"})
+    assert found.select("estimate_b", "n_clusters", "unmatched_b").rows() == [(approx(means["nucleus"]), 2, 0)]
+    found = logitbook.compare("run", metric="words").select("decoder", "estimate_a", "n_clusters")
+    assert found.rows() == [("greedy", approx(3), 2), ("nucleus", approx(3), 6)]

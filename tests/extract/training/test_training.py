@@ -12,6 +12,11 @@ from safetensors.torch import load_file
 
 import logitbook
 from logitbook.extract.training import loop
+from logitbook.extract.training.lessons import imitation
+from logitbook.extract.training.recipe import Recipe
+from logitbook.extract.training.trainer import Training
+from logitbook.extract.writing.settings import WritingSettings
+from logitbook.extract.writing.tasks import Ask, Lesson
 
 ANIMALS = {"otter": "river", "camel": "desert", "shark": "deep sea", "eagle": "high cliff"}
 
@@ -113,3 +118,26 @@ def test_nothing_is_overwritten_and_no_model_is_tested_on_its_training_file(fold
         logitbook.generate(
             {"prompt": ["otter", "camel"], "answer": ["river", "desert"]}, logitbook.Model("tuned", name="x")
         )
+
+
+@pytest.mark.parametrize(("ending", "answer"), [(":", " yes"), (": ", "yes"), ("\n\n", "yes")])
+def test_an_answer_is_learned_after_the_tokens_that_generation_starts_from(model, ending, answer):
+    lessons, recipe = [Lesson("1", Ask("", bare=f"Q{ending}"), "yes")], Recipe()
+    training = imitation("generate", lessons, model.snapshot(), WritingSettings(), recipe, [])
+    [example] = training.objective()._training
+    assert example.ids[: example.first].tolist() == encode(f"Q{ending}")
+    assert example.ids[example.first :].tolist() == [*encode(answer), 50256]
+    assert len(example.spans) == 2
+
+
+def test_a_dtype_that_rounds_the_base_model_makes_another_training(folder):
+    bases = (logitbook.Model(folder, dtype=dtype, device="cpu").snapshot() for dtype in ("auto", "float32", "bfloat16"))
+    usual, exact, rounded = (Training("", base, Recipe(), "", None, []).key for base in bases)
+    assert usual == exact != rounded
+
+
+@pytest.mark.parametrize("store", ["tuned/log.duckdb", "tuned.unfinished/log.duckdb"])
+def test_a_store_inside_the_models_folder_is_refused_before_training(folder, store, no_loading):
+    no_loading()
+    with pytest.raises(logitbook.InputError, match="Give another --out or --store"):
+        logitbook.train("generate", pairs([1]), model=folder, out="tuned", store=store)
