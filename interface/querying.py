@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from logitbook.store import DEFAULT_STORE, InputError, LogitbookError, Store
-from logitbook.store.connection import in_memory
 from logitbook.store.errors import explained
+from logitbook.store.instances import in_memory
 from logitbook.store.quoting import identifier
 from logitbook.store.views import views_for
 

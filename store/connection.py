@@ -1,33 +1,21 @@
-"""Short-lived connections to a store file that may be locked, or may have come from a stranger."""
+"""Short-lived connections to a store file that may be locked."""
 
 import re
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
 import psutil
 
 from logitbook.store.errors import InputError, LogitbookError, StoreBusyError
+from logitbook.store.instances import instance_for
 from logitbook.store.quoting import identifier, literal
 
 # File locks belong to a process, so they do not keep its threads apart.
 _ONE_AT_A_TIME = threading.RLock()
-_NO_EXTENSIONS = {"autoload_known_extensions": "false", "autoinstall_known_extensions": "false"}
-_TUNING = {
-    "allocator_background_threads": "true",  # Or what a large join has freed stays with the process.
-    "checkpoint_threshold": "100KB",  # Closing checkpoints anyway. A commit that does so need not write the log first.
-    "write_buffer_row_group_count": "1",  # More take memory and gain nothing.
-}
-# A store's own views, macros and triggers could otherwise read and write other files.
-_SEAL = """
-    SET enable_progress_bar = false; SET python_enable_replacements = false;
-    SET enable_external_access = false; SET allowed_configs = ['max_vacuum_tasks'];
-    SET lock_configuration = true
-"""
 _LOCKED = re.compile("Could not set lock|being used by another process")  # The second is how Windows says it.
 
 Opened = tuple[duckdb.DuckDBPyConnection, str]
@@ -36,28 +24,18 @@ Opened = tuple[duckdb.DuckDBPyConnection, str]
 @contextmanager
 def connect(path: Path, *, write: bool, patience: float) -> Iterator[Opened]:
     """Yield a connection and the store's catalog name on it, waiting up to `patience` seconds for the lock."""
-    with _ONE_AT_A_TIME, ExitStack() as stack:
+    with _ONE_AT_A_TIME:
         if is_open_in_this_process(path):
-            connection = stack.enter_context(closing(_join(path, write)))
-            [(catalog,)] = connection.execute("SELECT current_database()").fetchall()
-            yield connection, identifier(catalog) + ".main"
+            with closing(_join(path, write)) as connection:
+                [(catalog,)] = connection.execute("SELECT current_database()").fetchall()
+                yield connection, identifier(catalog) + ".main"
             return
-        spill = stack.enter_context(tempfile.TemporaryDirectory(prefix="logitbook-"))
-        settings = {
-            **_NO_EXTENSIONS,
-            **_TUNING,
-            "temp_directory": spill,
-            "preserve_insertion_order": str(not write),  # Keeping it takes a fold twice as long.
-        }
-        connection = stack.enter_context(closing(duckdb.connect(config={**settings})))
-        _attach(connection, path, write, patience)
-        connection.execute(_SEAL)
-        yield connection, "book.main"
-
-
-def in_memory() -> duckdb.DuckDBPyConnection:
-    """For a query of the user's own tables, with no store."""
-    return duckdb.connect(config={**_NO_EXTENSIONS, "temp_directory": ""}).execute(_SEAL)
+        with instance_for(path) as instance, closing(instance.database.cursor()) as connection:
+            # Keeping the order takes a fold twice as long.
+            connection.execute(f"SET enable_progress_bar = false; SET preserve_insertion_order = {not write}")
+            _attach(connection, path, write, patience)
+            instance.seal()
+            yield connection, "book.main"
 
 
 def _attach(connection: duckdb.DuckDBPyConnection, path: Path, write: bool, patience: float) -> None:

@@ -52,5 +52,5 @@ def remove(store: Store, chosen: Sequence[tuple]) -> None:
         with smaller.alone(PATIENCE_SECONDS):  # All of it is in its one file after this.
             pass
         shutil.copymode(store.path, smaller.path)
-        connection.close()  # Windows does not replace an open file.
+        connection.execute("USE memory; DETACH book")  # Windows does not replace an open file.
         smaller.path.replace(store.path)

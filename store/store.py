@@ -79,7 +79,7 @@ class Store:
 
     @contextmanager
     def alone(self, patience: float) -> Iterator[duckdb.DuckDBPyConnection]:
-        """The folded store, which nobody else may write to until this ends, even if its connection is closed."""
+        """The folded store, which nobody else may write to until this ends, even if its file is detached."""
         if is_open_in_this_process(self.path):
             raise StoreBusyError(f"{self.path} is held open by a DuckDB connection in this process. Close it first.")
         with self._write(patience) as (connection, catalog):

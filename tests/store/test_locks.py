@@ -177,3 +177,34 @@ def test_a_spool_without_its_store_does_not_hide_a_refusal(model):
     with pytest.raises(logitbook.InputError, match="stride"):
         logitbook.score(["Two."], model, stride=500)
     assert len(logitbook.score(["Two."], model)) == 1
+
+
+def test_one_connection_leaves_nothing_behind_for_the_next(model, column):
+    logitbook.score(["Hi."], model)
+    with Store().read() as connection:
+        connection.execute("CREATE TEMPORARY TABLE left_behind AS SELECT 1")
+    assert column("SELECT count(*) FROM duckdb_tables() WHERE table_name = 'left_behind'") == [0]
+    with duckdb.connect(STORE) as own:  # The file is free, and what is read of it is not stale.
+        own.execute("UPDATE raw_results SET logprob = -7")
+    assert column("SELECT logprob FROM scores") == [-7]
+    Path("other.csv").write_text("a\n1")
+    with pytest.raises(logitbook.InputError, match="other files"):
+        logitbook.sql("FROM 'other.csv'")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+def test_a_fork_reads_the_store_and_ends():
+    code = """
+import os, signal
+from logitbook.store import Store
+def read():
+    with Store().read() as connection:
+        connection.execute("FROM scores").fetchall()
+Store().create()
+read()
+child = os.fork()
+signal.alarm(20)
+read()
+assert not child or os.waitpid(child, 0)[1] == 0
+"""
+    assert run_python(code).returncode == 0
