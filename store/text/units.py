@@ -11,8 +11,9 @@ from logitbook.store.errors import require_package
 _CORE = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)
 _OPENING = "`\u201c\u2018\u201e\u00ab\u2039([{"
 _CLOSING = "\"'\u201d\u2019\u00bb\u203a)]}*"
-# An apostrophe inside a word encloses nothing. White space outside ASCII can crash sentencex.
-_HIDDEN = re.compile(rf"(?!\b['\u2019]\b)[{re.escape(_OPENING + _CLOSING)}]|[^\S\0-\x7f]")
+_SPACES = "\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"  # Those outside ASCII can crash sentencex.
+# An apostrophe inside a word encloses nothing.
+_HIDDEN = re.compile(rf"[{re.escape(_OPENING + _CLOSING)}{_SPACES}](?<!\w['\u2019](?=\w))")
 _CLOSING_MARKS = re.compile(rf"\S*(?:\s+[{re.escape(_CLOSING)}]+(?=\s))*")
 
 
@@ -43,11 +44,12 @@ def sentences(text: str) -> list[str]:
     """Also those inside quotes and brackets. These are hidden from sentencex, which never splits between them."""
     import sentencex
 
-    bare = _HIDDEN.sub(" ", text)
-    ends = list(accumulate(map(len, sentencex.segment("en", bare))))[:-1]
-    starts = [0, *(start for end in ends if (start := _next_sentence(text, bare, end))), len(text)]
-    pieces = (text[start:end].strip() for start, end in pairwise(starts))
-    return [piece for piece in pieces if any(map(str.isalnum, piece))]
+    pieces = sentencex.segment("en", bare := _HIDDEN.sub(" ", text))
+    if bare != text:
+        ends = accumulate(map(len, pieces))
+        starts = [0, *(start for end in ends if (start := _next_sentence(text, bare, end))), len(text)]
+        pieces = [text[start:end] for start, end in pairwise(starts)]
+    return [piece.strip() for piece in pieces if any(map(str.isalnum, piece))]
 
 
 def _next_sentence(text: str, bare: str, at: int) -> int | None:
