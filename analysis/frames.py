@@ -30,6 +30,8 @@ def find(table: pl.DataFrame, *names: str) -> str | None:
 def column(table: pl.DataFrame, *names: str) -> pl.Series:
     if (found := find(table, *names)) is None:
         raise InputError(unknown("column", names[0], table.columns))
+    if found.startswith("^") and found.endswith("$"):  # Polars would take it for a pattern.
+        raise InputError(f"The column {found!r} cannot be used, as its name starts with ^ and ends with $. Rename it.")
     return table[found]
 
 

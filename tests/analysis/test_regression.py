@@ -170,3 +170,11 @@ def test_the_reading_time_example_finds_the_planted_effect(capsys):
     assert effect["ci_low"] < 4 < effect["ci_high"]
     assert gain["ci_low"] > 0
     assert "harbor" in capsys.readouterr().out
+
+
+def test_a_column_named_like_a_pattern_is_refused_clearly():
+    rows = [{"y": n, "^x$": n % 2} for n in range(6)]
+    with pytest.raises(logitbook.InputError, match="Rename it"):
+        logitbook.regress("y ~ `^x$`", rows)
+    with pytest.raises(logitbook.InputError, match="Rename it"):
+        logitbook.analyze(rows, value="^x$")
