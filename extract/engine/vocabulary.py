@@ -1,6 +1,7 @@
 """What a model's tokenizer and configuration say about its inputs. No weights are needed."""
 
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,19 @@ from logitbook.extract.engine.splicing import encode_sorted, splits_at_spaces
 from logitbook.extract.models.kinds import Kind
 from logitbook.store.errors import InputError
 from logitbook.store.keys import digest
+
+_SETTING_SPECIAL_TOKENS = Lock()  # Models with one tokenizer share its copy.
+
+
+@lru_cache(maxsize=4)
+def _bare(kind: Any, definition: str) -> tuple[Any, Any]:
+    """(A copy of the tokenizer that adds and cuts nothing, a sample of what the original puts around a text)"""
+    backend = kind.from_str(definition)
+    backend.no_padding()
+    backend.no_truncation()
+    sample = backend.encode("a")
+    backend.post_processor = None  # It would trim white space from the offsets.
+    return backend, sample
 
 
 class Vocabulary:
@@ -22,16 +36,11 @@ class Vocabulary:
         self.kind = kind
 
         definition = tokenizer.backend_tokenizer.to_str()
-        self._backend = tokenizer.backend_tokenizer.from_str(definition)  # a copy, since it is changed here
-        self._backend.no_padding()
-        self._backend.no_truncation()
-        # Ask the tokenizer what it puts around a text, rather than guess from the model's name.
-        sample = self._backend.encode("a")
+        self._backend, sample = _bare(type(tokenizer.backend_tokenizer), definition)
         inner = [index for index, sequence in enumerate(sample.sequence_ids) if sequence is not None]
         self.prefix: list[int] = sample.ids[: inner[0]]
         self.suffix: list[int] = sample.ids[inner[-1] + 1 :]
         self._anchor: int = sample.ids[inner[-1]]
-        self._backend.post_processor = None  # It would trim white space from the offsets.
 
         self.eos: int | None = tokenizer.eos_token_id
         self.bos: int | None = self.eos if tokenizer.bos_token_id is None else tokenizer.bos_token_id
@@ -65,8 +74,9 @@ class Vocabulary:
 
     def encode(self, texts: list[str], *, special_tokens: bool) -> list[Any]:
         """Adds no tokens. Unless `special_tokens`, a spelling such as </s> is plain text."""
-        self._backend.encode_special_tokens = not special_tokens
-        return list(self._backend.encode_batch(texts, add_special_tokens=False))
+        with _SETTING_SPECIAL_TOKENS:
+            self._backend.encode_special_tokens = not special_tokens
+            return list(self._backend.encode_batch(texts, add_special_tokens=False))
 
     def encode_sorted(self, texts: list[str], *, special_tokens: bool) -> list[Any]:
         """Gives only `ids` and `offsets`, unless the model is a masked one."""

@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,21 @@ from logitbook.store.keys import digest
 _NAMES_NOT_CONTENT = {"_name_or_path", "transformers_version", "base_model_name_or_path", "revision"}
 _UNHASHED = re.compile(r"\.index\.|^generation_config")  # Of the latter, only the end tokens are used.
 _SAVED_DTYPES = {"F64": "float32", "F32": "float32", "F16": "float16"}  # Narrower ones are computed in bfloat16.
+
+
+@dataclass(frozen=True)
+class _Described:
+    content: str  # a hash of all but the weights
+    trust_remote_code: bool
+    folder: Path = field(compare=False)
+
+
+@lru_cache(maxsize=4)
+def _tokenizer(described: _Described) -> Any:
+    """A model's revisions and its trained copies have the same one, which takes up to seconds to load."""
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(described.folder, trust_remote_code=described.trust_remote_code)
 
 
 @dataclass(frozen=True)
@@ -62,14 +77,14 @@ class Checkpoint:
             return AutoConfig.from_pretrained(self._folder, trust_remote_code=self.trust_remote_code)
 
     def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
         if not hub.matching(self._folder, ["tokenizer*", "vocab.*", "*.model"]):
             if self._base:
                 return self._base.tokenizer()
             raise InputError(f"{self.name} has no tokenizer files. Save the tokenizer into the same folder.")
+        files = hub.matching(self._folder, self._descriptions)
+        content = digest([file.name for file in files], hash_files(files))
         with self.loading():
-            return AutoTokenizer.from_pretrained(self._folder, trust_remote_code=self.trust_remote_code)
+            return _tokenizer(_Described(content, self.trust_remote_code, self._folder))
 
     @property
     def is_adapter(self) -> bool:
