@@ -56,7 +56,7 @@ def overlay_arrivals(
             rows += f" WHERE NOT ({arrivals[table]})"
         if table in arrivals:
             rows += f" UNION ALL BY NAME FROM new_{table}"
-        connection.execute(f"CREATE TEMPORARY VIEW raw_{table} AS {rows}")
+        connection.execute(f"CREATE TEMPORARY VIEW raw_{table} WITH (DEFER_BINDING) AS {rows}")
 
 
 def _streamed(rows: Dataset) -> RecordBatchReader:

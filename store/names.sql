@@ -1,7 +1,7 @@
 -- The raw runs under the names that users see. A run that grew past its limit stands once, at its largest.
 -- A name belongs to its latest data, settings and weights; what it meant before gets a suffix.
 -- Imported texts have no settings to differ in, so they stay as long as the name means the same study.
-CREATE OR REPLACE {temporary} VIEW named_runs AS
+CREATE OR REPLACE {temporary} VIEW named_runs {options} AS
 WITH largest AS (
     SELECT * REPLACE (max(started_at) OVER same AS started_at, arg_max(model_info, started_at) OVER same AS model_info)
     FROM raw_runs WHERE parent = ''
@@ -27,7 +27,7 @@ SELECT
 FROM current;
 
 -- A run's steps, each as it was last taken.
-CREATE OR REPLACE {temporary} VIEW named_steps AS
+CREATE OR REPLACE {temporary} VIEW named_steps {options} AS
 SELECT named_runs.run, named_runs.model, taken.purpose AS step, taken.model AS step_model,
     taken.scorer, taken.design, taken.n_requests
 FROM named_runs JOIN raw_runs AS taken ON taken.parent = named_runs.design || '/' || named_runs.scorer

@@ -50,18 +50,19 @@ def create_views(
     connection: duckdb.DuckDBPyConnection, *, temporary: bool, only: Collection[str] | None = None
 ) -> None:
     """Define the views over whatever the `raw_` names mean on this connection. Each takes some milliseconds."""
-    lifetime = "TEMPORARY" if temporary else ""
-    connection.execute(_NAMES.format(temporary=lifetime))
+    # Binding takes most of that time. A stored view is bound at once, since older DuckDB releases need its columns.
+    kind = {"temporary": "TEMPORARY" * temporary, "options": "WITH (DEFER_BINDING)" * temporary}
+    connection.execute(_NAMES.format(**kind))
     if only is not None and not only:
         return
     wanted = "".join(sql for name, sql in _VIEWS.items() if only is None or name in only or name not in PUBLIC_VIEWS)
     types: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    for kind, name, sql_type in connection.execute(_TYPES).fetchall():
-        types[kind].append((name, sql_type))
+    for owner, name, sql_type in connection.execute(_TYPES).fetchall():
+        types[owner].append((name, sql_type))
     factors = types["factor_types"]
     connection.execute(
         wanted.format(
-            temporary=lifetime,
+            **kind,
             factors=factor_columns("factors", factors, _FIXED_COLUMNS),
             generation_factors=factor_columns("factors", factors, _FIXED_GENERATION_COLUMNS),
             measure_factors=factor_columns("factors", factors, _FIXED_COLUMNS | {"prompt", "text", "value"}),

@@ -1,4 +1,4 @@
-CREATE OR REPLACE {temporary} VIEW named_requests AS
+CREATE OR REPLACE {temporary} VIEW named_requests {options} AS
 SELECT named_runs.run, named_runs.model, named_runs.scorer, raw_requests.*,
     raw_results.* EXCLUDE (scorer, input),
     (run_number << 44) + request_id AS place -- sorts as run, model and request_id do, in a quarter of the time
@@ -7,25 +7,25 @@ JOIN raw_requests USING (design)
 -- The scorers are few. Joining by their hashes spares a copy of the key's text for each request.
 LEFT JOIN raw_results ON hash(raw_results.scorer) = hash(named_runs.scorer) AND raw_results.input = raw_requests.input;
 
-CREATE OR REPLACE {temporary} VIEW named_tokens AS
+CREATE OR REPLACE {temporary} VIEW named_tokens {options} AS
 SELECT run, model, item, trial_id, request_id, factors, word_start_logprob, vocabulary, raw_tokens.*
 FROM named_requests
 JOIN raw_scorers USING (scorer)
 JOIN raw_tokens USING (result_id);
 
-CREATE OR REPLACE {temporary} VIEW requests AS
+CREATE OR REPLACE {temporary} VIEW requests {options} AS
 SELECT run, model, item, trial_id, request_id, context, continuation, messages,
     result_id IS NOT NULL AS stored, factors {factors}
 FROM named_requests;
 
-CREATE OR REPLACE {temporary} VIEW scores AS
+CREATE OR REPLACE {temporary} VIEW scores {options} AS
 SELECT run, model, item, trial_id, request_id, context, continuation, logprob, n_tokens, n_bytes, n_cut,
     merged_join, has_unknown, has_special, messages, factors {factors}
 FROM named_requests
 WHERE result_id IS NOT NULL AND decoding IS NULL AND value IS NULL
 ORDER BY named_requests.place;
 
-CREATE OR REPLACE {temporary} VIEW generations AS
+CREATE OR REPLACE {temporary} VIEW generations {options} AS
 SELECT run, model, item, trial_id, request_id, coalesce(asked.sample, 0) AS sample, context AS prompt, text, thinking,
     finish_reason, logprob, n_tokens, n_cut, messages, asked.max_new_tokens, asked.temperature, asked.top_k,
     asked.top_p, asked.typical_p, asked.eta, asked.min_p, asked.beams, asked.length_penalty, asked.penalty_alpha,
@@ -41,19 +41,19 @@ FROM (
 )
 ORDER BY run, model, request_id;
 
-CREATE OR REPLACE {temporary} VIEW measures AS
+CREATE OR REPLACE {temporary} VIEW measures {options} AS
 SELECT run, model, item, trial_id, request_id, context AS prompt, text, value, factors {measure_factors}
 FROM named_requests
 WHERE value IS NOT NULL
 ORDER BY run, model, request_id;
 
-CREATE OR REPLACE {temporary} VIEW steps AS
+CREATE OR REPLACE {temporary} VIEW steps {options} AS
 SELECT run, model, step, step_model, item, trial_id, context, continuation, logprob, n_tokens, value, text,
     chosen, factors
 FROM named_steps JOIN raw_requests USING (design) JOIN raw_results USING (scorer, input)
 ORDER BY run, model, step, request_id;
 
-CREATE OR REPLACE {temporary} VIEW replies AS
+CREATE OR REPLACE {temporary} VIEW replies {options} AS
 SELECT run, model, item, trial_id, request_id, continuation, text, chosen, finish_reason, served_model,
     system_fingerprint, prompt_tokens, completion_tokens, factors
 FROM named_requests SEMI JOIN (FROM raw_scorers WHERE endpoint IS NOT NULL) USING (scorer)
@@ -61,7 +61,7 @@ WHERE result_id IS NOT NULL
 ORDER BY run, model, request_id;
 
 -- By result, so that what several runs or items share counts once.
-CREATE OR REPLACE {temporary} VIEW usage AS
+CREATE OR REPLACE {temporary} VIEW usage {options} AS
 SELECT model, endpoint, served_model, system_fingerprint, count(*) AS n_results,
     sum(prompt_tokens)::BIGINT AS prompt_tokens, sum(completion_tokens)::BIGINT AS completion_tokens
 FROM raw_results
@@ -70,12 +70,12 @@ LEFT JOIN (SELECT scorer, arg_max(model, started_at) AS model FROM raw_runs GROU
 WHERE endpoint IS NOT NULL AND finish_reason IS NOT NULL
 GROUP BY ALL ORDER BY ALL;
 
-CREATE OR REPLACE {temporary} VIEW training AS
+CREATE OR REPLACE {temporary} VIEW training {options} AS
 SELECT folder, base_model, study, epoch, step, metric, value, settings::JSON AS settings, training
 FROM raw_training
 ORDER BY folder, training, step, metric;
 
-CREATE OR REPLACE {temporary} VIEW tokens AS
+CREATE OR REPLACE {temporary} VIEW tokens {options} AS
 SELECT run, model, item, trial_id, request_id, position, coalesce(token, spelling) AS token, token_id,
     if(token_id IS NULL, NULL, named_tokens.logit) AS logit,
     named_tokens.logit::DOUBLE - named_tokens.log_normalizer AS logprob,
@@ -84,7 +84,7 @@ SELECT run, model, item, trial_id, request_id, position, coalesce(token, spellin
 FROM named_tokens
 LEFT JOIN raw_vocabularies USING (vocabulary, token_id);
 
-CREATE OR REPLACE {temporary} VIEW top_tokens AS
+CREATE OR REPLACE {temporary} VIEW top_tokens {options} AS
 SELECT run, model, item, trial_id, request_id, position, rank, coalesce(token, spelling) AS token, token_id,
     if(token_id IS NULL, NULL, top_logit) AS logit, top_logit::DOUBLE - log_normalizer AS logprob, factors {factors}
 FROM (
@@ -96,7 +96,7 @@ FROM (
 LEFT JOIN raw_vocabularies USING (vocabulary, token_id);
 
 -- A word owns the white space before it, and the tokens that start inside it.
-CREATE OR REPLACE {temporary} VIEW words AS
+CREATE OR REPLACE {temporary} VIEW words {options} AS
 WITH pieces AS (
     SELECT run, model, item, trial_id, request_id, factors, word_start_logprob,
         generate_subscripts(spelled, 1) - 1 AS position, unnest(spelled) AS piece, unnest(word_factors) AS own_factors
@@ -145,7 +145,7 @@ SELECT run, model, item, trial_id, request_id, position, word,
 FROM (SELECT * REPLACE (map_concat(factors, own_factors) AS factors, if(aligned, logprob, NULL) AS logprob) FROM measured)
 ORDER BY run, model, request_id, position;
 
-CREATE OR REPLACE {temporary} VIEW runs AS
+CREATE OR REPLACE {temporary} VIEW runs {options} AS
 SELECT run, model, study, n_requests, n_stored, n_stored / n_requests AS coverage, n_tokens, superseded, item_limit,
     dtype, device, engine, start_token, start_rule, context_window, stride,
     settings::JSON AS settings, data::JSON AS data, notes::JSON AS notes, versions::JSON AS versions,
@@ -158,7 +158,7 @@ JOIN (
 ) USING (run, model);
 
 -- One row a name, for the weights that the name meant last.
-CREATE OR REPLACE {temporary} VIEW models AS
+CREATE OR REPLACE {temporary} VIEW models {options} AS
 SELECT model, kind, architecture, parameters, revision, step, fingerprint, info {model_info}
 FROM (
     SELECT *, arg_max(model_info, (cardinality(model_info) > 0, started_at)) OVER (PARTITION BY model) AS info
