@@ -11,14 +11,13 @@ from logitbook.extract.generation.prompts import Prompt, PromptEncoder
 _NO_NEW_TOKENS = Decoding(Decoder(), 0).stored  # The answer's room is checked once it is known.
 
 
-def encode_examples(encoder: Encoder, texts: list[Text]) -> tuple[list[Encoded], list[int]]:
-    """The examples, and the places of those that scoring would tokenise otherwise. The encoder adds the end token."""
+def encode_examples(encoder: Encoder, texts: list[Text]) -> list[Encoded]:
+    """The encoder adds the end token."""
     prompts = PromptEncoder(encoder).encode([text._replace(decoding=_NO_NEW_TOKENS) for text in texts])
-    examples = encoder.tokenise(texts)
-    parted = [place for place, prompt in enumerate(prompts) if not _goes_on_from(prompt, examples[place])]
-    for place in parted:
-        examples[place] = _answer_after(prompts[place], examples[place], encoder)
-    return list(map(encoder.fit, examples)), parted
+    return [
+        encoder.fit(whole if _goes_on_from(prompt, whole) else _answer_after(prompt, whole, encoder))
+        for prompt, whole in zip(prompts, encoder.tokenise(texts), strict=True)
+    ]
 
 
 def _goes_on_from(prompt: Prompt, whole: Encoded) -> bool:

@@ -60,18 +60,18 @@ def imitation(
             Text(b"", lesson.item, "An example to train on", context, " " * (not is_joined) + lesson.answer, messages)
         )
 
-    if base.vocabulary.kind is Kind.MASKED:
-        raise InputError(f"{base.name} is a masked model, which cannot be trained to write.")
-    encoder = Encoder(base.vocabulary, replace(settings, score_eos=True))
-    examples, parted = encode_examples(encoder, texts)
-
     def objective() -> Imitation:
         from logitbook.extract.training.objectives import Imitation
 
-        items = [text.item for text in texts]
+        if base.vocabulary.kind is Kind.MASKED:
+            raise InputError(f"{base.name} is a masked model, which cannot be trained to write.")
+        encoder, items = Encoder(base.vocabulary, replace(settings, score_eos=True)), [text.item for text in texts]
+        examples = encode_examples(encoder, texts)
         held_out = lowest_hashes(items, min(int(_HELD_OUT * len(set(items))), _MOST_HELD_OUT), recipe.seed + 1)
         sides = ([one for one in examples if (one.text.item in held_out) == side] for side in (False, True))
         return Imitation(encoder, *sides)
 
-    content = digest([text[1:] for text in texts], settings.changed_rules(), *parted)
+    # Such an end would merge with the answer. The rule enters only these keys, so other trainings stay current.
+    rules = ["prompts tokenised alone"] * any(text.context[-1:].isspace() for text in texts)
+    content = digest([text[1:] for text in texts], settings.changed_rules(), *rules)
     return Training(study, base, recipe, content, objective, data)
