@@ -10,7 +10,7 @@ from logitbook.analysis.metrics import NOT_NEGATIVE, RATE, RATE_DIFFERENCE, TIE
 from logitbook.analysis.sample import TRIAL, Sample, lead, observed_difference
 from logitbook.analysis.served import SCORE
 from logitbook.analysis.study import Analysis
-from logitbook.analysis.text.constraints import _UNSPACED
+from logitbook.analysis.text.constraints import UNSPACED
 from logitbook.analysis.text.outputs import COUNTED, Outputs, read_outputs
 from logitbook.store.text.units import is_mark, one_line
 
@@ -46,7 +46,7 @@ def _are_one_word(neighbour: str, edge: str) -> bool:
 
 @cache
 def _is_unspaced(character: str) -> bool:
-    return pl.Series([character]).str.contains(f"[{_UNSPACED}]").item()
+    return pl.Series([character]).str.contains(f"[{UNSPACED}]").item()
 
 
 def observe(sample: Sample) -> pl.DataFrame:

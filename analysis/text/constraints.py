@@ -9,8 +9,8 @@ import polars as pl
 
 from logitbook.store.text.units import COUNTERS, plain, without_echo, words
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\x{30FC}"  # The last is ー.
-_LETTER = rf"[\p{{L}}\p{{N}}--[{_UNSPACED}]]"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\x{30FC}"  # The last is ー.
+_LETTER = rf"[\p{{L}}\p{{N}}--[{UNSPACED}]]"
 _TOKEN = "|".join(
     [
         r"[a-z](?:\+\+|[+#]\B)",  # Neither C++ nor C# is C.

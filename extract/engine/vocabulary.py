@@ -16,9 +16,9 @@ _SETTING_SPECIAL_TOKENS = Lock()  # Models with one tokenizer share its copy.
 
 
 @lru_cache(maxsize=4)
-def _bare(kind: Any, definition: str) -> tuple[Any, Any]:
+def _bare(parse: Any, definition: str) -> tuple[Any, Any]:
     """(A copy of the tokenizer that adds and cuts nothing, a sample of what the original puts around a text)"""
-    backend = kind.from_str(definition)
+    backend = parse(definition)
     backend.no_padding()
     backend.no_truncation()
     sample = backend.encode("a")
@@ -36,7 +36,7 @@ class Vocabulary:
         self.kind = kind
 
         definition = tokenizer.backend_tokenizer.to_str()
-        self._backend, sample = _bare(type(tokenizer.backend_tokenizer), definition)
+        self._backend, sample = _bare(tokenizer.backend_tokenizer.from_str, definition)
         inner = [index for index, sequence in enumerate(sample.sequence_ids) if sequence is not None]
         self.prefix: list[int] = sample.ids[: inner[0]]
         self.suffix: list[int] = sample.ids[inner[-1] + 1 :]
