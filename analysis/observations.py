@@ -124,10 +124,9 @@ class Observations:
         """In a fixed order, rows included, so that sums come out the same to the last bit each time."""
         metrics = pl.col("metric").cast(pl.Enum(list(self.metrics)))
         keys = list(dict.fromkeys([*self.by.values(), "metric"]))
-        places = self.rows.select(keys).with_row_index("place").group_by(keys).agg("place")
-        order = self.rows.select("trial_id", pl.col("unit").hash(), "x", "y")
-        for group in places.sort(*self.by.values(), metrics)["place"]:
-            own = order[group].with_columns(place=group).sort(pl.all())["place"]
+        order = pl.col("place").sort_by("trial_id", pl.col("unit").hash(), "x", "y", "place")
+        places = self.rows.with_row_index("place").group_by(keys).agg(order)
+        for own in places.sort(*self.by.values(), metrics)["place"]:
             is_stretch = own.is_sorted() and own[-1] - own[0] == len(own) - 1
             rows = self.rows.slice(own[0], len(own)) if is_stretch else self.rows[own]  # Only one group is copied.
             levels = {name: rows[column][0] for name, column in self.by.items()}

@@ -38,6 +38,11 @@ _TYPES = """
     )
     QUALIFY NOT superseded OR value != 'VARCHAR' OR bool_and(superseded) OVER (PARTITION BY kind, lower(key))
 """
+# Nearly every query goes through the runs' names, and planning their windows takes longer than a small query.
+_SETTLING = """
+    CREATE TEMPORARY TABLE settled_runs AS FROM named_runs;
+    CREATE OR REPLACE TEMPORARY VIEW named_runs AS FROM settled_runs
+"""
 
 
 def views_for(query: str) -> list[str] | None:
@@ -55,6 +60,8 @@ def create_views(
     connection.execute(_NAMES.format(**kind))
     if only is not None and not only:
         return
+    if temporary:
+        connection.execute(_SETTLING)
     wanted = "".join(sql for name, sql in _VIEWS.items() if only is None or name in only or name not in PUBLIC_VIEWS)
     types: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for owner, name, sql_type in connection.execute(_TYPES).fetchall():
