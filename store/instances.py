@@ -12,7 +12,9 @@ from pathlib import Path
 from uuid import uuid4
 
 import duckdb
+import psutil
 
+_MOST_BYTES_KEPT = 64 << 20  # An idle instance does not give back the memory of its last query.
 _NO_EXTENSIONS = {"autoload_known_extensions": "false", "autoinstall_known_extensions": "false"}
 _TUNING = {
     "allocator_background_threads": "true",  # Or what a large join has freed stays with the process.
@@ -50,12 +52,14 @@ def instance_for(path: Path) -> Iterator[Instance]:
     """The store is to be attached as `book`. After any fault, the instance is not used again."""
     instance = _idle.pop(path, None) or Instance()
     instance.spill.mkdir(0o700)
+    memory = psutil.Process().memory_info().rss
     try:
         yield instance
         with suppress(duckdb.Error):
             instance.database.execute("DETACH DATABASE IF EXISTS book; RESET max_vacuum_tasks")
             _idle.clear()
-            _idle[path] = instance
+            if psutil.Process().memory_info().rss - memory < _MOST_BYTES_KEPT:
+                _idle[path] = instance
     finally:
         if instance not in _idle.values():
             instance.database.close()

@@ -40,8 +40,8 @@ _TYPES = """
 """
 # Nearly every query goes through the runs' names, and planning their windows takes longer than a small query.
 _SETTLING = """
-    CREATE TEMPORARY TABLE settled_runs AS FROM named_runs;
-    CREATE OR REPLACE TEMPORARY VIEW named_runs AS FROM settled_runs
+    CREATE TEMPORARY TABLE _settled_runs AS FROM named_runs;
+    CREATE OR REPLACE TEMPORARY VIEW named_runs AS FROM _settled_runs
 """
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import psutil
 import pytest
 from helpers import run_python
 
@@ -208,3 +209,11 @@ read()
 assert not child or os.waitpid(child, 0)[1] == 0
 """
     assert run_python(code).returncode == 0
+
+
+def test_a_large_query_gives_its_memory_back():
+    Store().create()
+    logitbook.sql(COUNT)  # It is a kept instance that would hold on to it.
+    before = psutil.Process().memory_info().rss
+    logitbook.sql("SELECT count(*) FROM (SELECT DISTINCT n, repeat('x', 300) || n FROM range(1000000) AS numbers(n))")
+    assert psutil.Process().memory_info().rss - before < 200 << 20
