@@ -140,10 +140,12 @@ class Decoding:
 def split_thinking(whole: str, marks: tuple[str, ...], *, is_open: bool | None = False) -> tuple[str | None, int]:
     """(The thinking, where the answer starts). Thinking that is never closed leaves no answer.
 
-    Where it is not known whether the prompt opened the thinking, a closing mark that comes first shows that it did.
+    Where it is not known whether the prompt opened the thinking, a closing mark that comes first shows that it did,
+    unless it stands in a sentence like a word.
     """
     if marks and is_open is None:
-        is_open = marks[1] in whole.partition(marks[0])[0]
+        before, closing, after = whole.partition(marks[0])[0].partition(marks[1])
+        is_open = bool(closing) and (not before.endswith((" ", "`")) or after.startswith("\n"))
     if not marks or not (is_open or whole.lstrip().startswith(marks[0])):
         return None, 0
     thinking, _, answer = whole.partition(marks[1])

@@ -40,13 +40,15 @@ def splits_to_test(present: Collection[str | None]) -> list[str]:
 def paired(files: list[Path]) -> tuple[list[Pair], list[Path]]:
     """(Files whose names differ only in their splits, the other files). Numbers count if they can, as folds do."""
     pairs, single = [], list(dict.fromkeys(files))
+    taken: set[tuple[Path, str]] = set()
     for ignored in (_SHARD, _SHARD_OR_SIZE):
         groups: dict[tuple[Path, str], dict[str | None, list[Path]]] = defaultdict(lambda: defaultdict(list))
         for file in single:
             for split, name in _readings(file, ignored):
                 groups[file.resolve().parent, name][split].append(file)
-        for (_, name), splits in groups.items():
-            if tests := splits_to_test(splits):
+        for (folder, name), splits in groups.items():
+            if (tests := splits_to_test(splits)) and (folder, name) not in taken:  # train_100 may stand beside train.
+                taken.add((folder, name))
                 for several in (splits[split] for split in (TRAIN, tests[0]) if len(splits[split]) > 1):
                     raise InputError(f"{several[0]} and {several[1]} are the same split. Join them, or give only one.")
                 [train] = splits[TRAIN]

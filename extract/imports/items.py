@@ -2,29 +2,47 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
 
 from logitbook.extract.imports.scores import Score
 from logitbook.extract.recorder import Place
 from logitbook.store.errors import InputError
 
 
+class Asked(NamedTuple):
+    dataset: str
+    item: str
+    prompt: str
+
+
 def require_same_items(by_model: Mapping[str, Sequence[Score]], place: Place) -> None:
-    """Each model may have its own wording. But a prompt under another id shows that the questions were shuffled."""
-    ids: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for model, dataset, item, prompt in _stored(place):
-        if model not in by_model:
-            ids[dataset, prompt][model].add(item)
-    asked = {(model, dataset, item) for (dataset, _), own in ids.items() for model in own for item in own[model]}
+    """Each model may have its own wording. But a prompt under another id shows that the ids do not match."""
+    known: dict[str, list[Asked]] = defaultdict(list)
+    for model, *asked in _stored(place):
+        known[model].append(Asked(*asked))
+    known |= {model: [Asked(s.dataset, s.item, s.prompt) for s in scores] for model, scores in by_model.items()}
+    ids = {model: _ids_by_prompt(own) for model, own in known.items()}
+    items = {model: {(one.dataset, one.item) for one in own} for model, own in known.items()}
     for model, scores in by_model.items():
-        for score in scores:
-            for other, theirs in ids[score.dataset, score.prompt].items() if score.prompt else ():
-                if other != model and score.item not in theirs and (other, score.dataset, score.item) in asked:
-                    raise InputError(
-                        f"{score.where}: {other} has this prompt as item {min(theirs)}, and another as {score.item}. "
-                        "To pair them by their prompts, import both with --set id=prompt."
-                    )
-            ids[score.dataset, score.prompt][model].add(score.item)
-            asked.add((model, score.dataset, score.item))
+        for score, other in product(scores, known):
+            question = score.dataset, score.prompt
+            if question not in ids[model] or (theirs := ids[other].get(question, score.item)) == score.item:
+                continue
+            is_prefixed = theirs.endswith(f"/{score.item}") or score.item.endswith(f"/{theirs}")
+            if is_prefixed or (score.dataset, score.item) in items[other]:
+                raise InputError(
+                    f"{score.where}: {other} has this prompt as item {theirs}, and not as {score.item}. Import both "
+                    + ("in one command." if is_prefixed else "with --set id=prompt, to pair them by their prompts.")
+                )
+
+
+def _ids_by_prompt(asked: Sequence[Asked]) -> dict[tuple[str, str], str]:
+    """A prompt that several items share names none of them."""
+    ids = defaultdict(set)
+    for dataset, item, prompt in asked:
+        ids[dataset, prompt].add(item)
+    return {question: own.pop() for question, own in ids.items() if len(own) == 1 and question[1]}
 
 
 def _stored(place: Place) -> Iterator[tuple[str, str, str, str]]:

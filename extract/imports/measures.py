@@ -55,7 +55,8 @@ def read_measures(data: Any, model: str | None, asked: Mapping[str, Any]) -> Mea
         return None
     settings = _Settings.parse(asked)
     scores = list(_of_logs(logs, model, settings) if logs else _of_tables(data, model, settings))
-    if settings.dataset and len({score.dataset for score in scores}) > 1:  # Each numbers its own items.
+    writers = Counter(writer for writer, _ in {(model or score.model, score.dataset) for score in scores})
+    if settings.dataset and max(writers.values(), default=0) > 1:  # Each of a model's tasks numbers its own items.
         scores = [replace(score, item=f"{score.dataset}/{score.item}") for score in scores]
     by_model, unusable = defaultdict(list), Counter[str]()
     for score in scores:
@@ -111,10 +112,14 @@ def _of_logs(logs: list[Path], model: str | None, settings: _Settings) -> Iterat
         raise InputError(f"{logs[0]} is a log and has no columns. Of `value` and `id`, it takes only id=prompt.")
     sources: dict[tuple[str | None, str], Path] = {}
     for file in logs:
+        alike: dict[str, dict[str, int]] = defaultdict(dict)  # Items with one prompt stay apart.
         for score in read_log(file):
             if (other := sources.setdefault((model or score.model, score.dataset), file)) != file:
                 raise InputError(f"{file} and {other} are of one model and task. Import one.")
-            yield replace(score, item=digest(score.prompt)[:_DIGITS_AN_ID]) if settings.id else score
+            if settings.id:
+                repeat = alike[score.prompt].setdefault(score.item, len(alike[score.prompt]))
+                score = replace(score, item=digest(score.prompt, repeat)[:_DIGITS_AN_ID])
+            yield score
 
 
 def _of_tables(data: Any, model: str | None, settings: _Settings) -> list[Score]:
@@ -130,9 +135,11 @@ def _of_a_table(table: Table, settings: _Settings) -> Iterator[Score]:
     columns = [table.require("value", name) for name in (settings.value or "").split(",")]
     for column in columns:
         rows.claim(column)
-    model, prompt, text, kind = (
-        rows.claim(table.find(*names)) or "" for names in (["model"], ["prompt"], ["text", "output"], ["measure"])
+    model, prompt, text = (
+        rows.claim(table.find(*names)) or "" for names in (["model"], ["prompt"], ["text", "output"])
     )
+    kind = table.find("measure")
+    kind = "" if kind in (*columns, table.find(settings.id or "")) else rows.claim(kind) or ""
     table.require_one_decimal_mark()
     values = {column: _numbers(table, column) for column in columns}
     for cell in rows:

@@ -26,10 +26,9 @@ _LETTERED = {
     "rationale-utility": _OPTIONS,
     "minimal-pairs": "Which of these is more acceptable{after_context}?",
 }
+_DENIAL = r"(?:not|no|never|wrong|false|incorrect|bad|worse|worst|least|other|another|unlikely|unacceptable) "
 _ANNOUNCEMENT = re.compile(
-    r"(?:the |my )?(?:(?:most )?(?:correct|right|best|final|chosen|likely|appropriate|acceptable) )?"
-    r"(?:answer|option|choice|label)(?: is:?|:)?\s+",
-    re.IGNORECASE,
+    rf"(?:the )?(?:(?!{_DENIAL})\w+ )?(?:answer|option|choice|label)(?: is:?|:)?\s+", re.IGNORECASE
 )
 _LETTER = re.compile(r"(?<!\S)\(?([A-Z])[.):](?:\s|$)")
 _DECORATION = " \t*_`'\".!()[]"
@@ -53,8 +52,15 @@ class Question:
 
     def answer(self, reply: str) -> str | None:
         """The label that the reply's first line is, or announces. A reply that starts by listing them chooses none."""
-        first, second, *_ = [self._named_in(line.strip()) for line in reply.strip().split("\n")[:2]] + [None]
-        return first if second in (None, first) else None
+        first, second, *_ = [*map(str.strip, reply.strip().split("\n")), ""]
+        listed = {
+            _gist(entry): label
+            for option, label in self.labels.items()
+            for entry in (option, label, *(f"{label}{mark} {option}" for mark in ".):"))
+        }
+        following = listed.get(_gist(second)) if second else None
+        named = self._named_in(first)
+        return named if following in (None, named) else None
 
     def _named_in(self, line: str) -> str | None:
         """Nothing is guessed from a mere mention."""

@@ -19,7 +19,11 @@ class UnavailableError(LogitbookError):
 
 
 class FailedCallError(UnavailableError):
-    """The server is up, and what fails may be only this one call."""
+    """The server is up, and what fails may be only the calls for one row."""
+
+    def __init__(self, where: str, cause: str) -> None:
+        super().__init__(f"{where}: {cause}")
+        self.where = where
 
 
 class Client:
@@ -86,7 +90,7 @@ class Client:
                     return Reply("", "refused")
                 raise self._explained(error, where) from None
         said = f" It says: {self._quoted(sent['error'])}" if isinstance(sent, dict) and sent.get("error") else ""
-        raise FailedCallError(f"{where}: {self._endpoint.url}{path} keeps sending no completion.{said}")
+        raise FailedCallError(where, f"{self._endpoint.url}{path} keeps sending no completion.{said}")
 
     def _quoted(self, error: object) -> str:
         said = str(error.get("message", error) if isinstance(error, dict) else error)
@@ -109,8 +113,7 @@ class Client:
             return UnavailableError(f"{where}: no reply from {url}. {said}")
         if status in (408, 409, 429) or status >= 500:
             wait = error.response.headers.get("retry-after")
-            return (FailedCallError if status == 500 else UnavailableError)(
-                f"{where}: {url} keeps failing ({status}{f', Retry-After {wait}' * bool(wait)}): {said}"
-            )
+            cause = f"{url} keeps failing ({status}{f', Retry-After {wait}' * bool(wait)}): {said}"
+            return FailedCallError(where, cause) if status == 500 else UnavailableError(f"{where}: {cause}")
         hint = " Check the model's name, the base URL's ending (usually /v1) and --api." * (status in (404, 405))
         return InputError(f"{where}: {url} refused the request ({status}): {said}{hint}")

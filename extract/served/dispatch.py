@@ -9,7 +9,8 @@ from logitbook.extract.served.calls import Call, Row
 from logitbook.extract.served.client import Client, FailedCallError
 from logitbook.store.errors import LogitbookError
 
-_MOST_FAILURES_IN_A_ROW = 3
+# Past either, with no success between, it is the server that fails.
+_MOST_FAILING_ROWS, _MOST_FAILING_CALLS = 2, 30
 
 
 class Dispatcher:
@@ -25,7 +26,7 @@ class Dispatcher:
         self._is_proven = False  # Until a call has worked, they go one at a time.
         self._failure: Exception | None = None
         self._passed_over: list[FailedCallError] = []
-        self._n_failed_in_a_row = 0
+        self._failing_rows: list[str] = []  # of the calls since the last success
 
     def run(self, calls: Iterable[Call]) -> None:
         """After a failure, the calls under way are waited for. After Ctrl-C, they are not."""
@@ -79,7 +80,7 @@ class Dispatcher:
             if isinstance(outcome, Exception):
                 self._fail(outcome)
                 continue
-            self._n_failed_in_a_row = 0
+            self._failing_rows.clear()
             self._budget.charge(call.most_tokens, outcome[0].get("prompt_tokens"), outcome[0].get("completion_tokens"))
             self._is_proven |= call.most_tokens > 0
             rows += outcome
@@ -88,8 +89,9 @@ class Dispatcher:
 
     def _fail(self, error: Exception) -> None:
         """A seed is fixed, so a call may fail every time. It must not keep the later ones from being made."""
-        self._n_failed_in_a_row += 1
-        if isinstance(error, FailedCallError) and self._n_failed_in_a_row < _MOST_FAILURES_IN_A_ROW:
+        if isinstance(error, FailedCallError):
             self._passed_over.append(error)
-        else:
-            self._failure = self._failure or error
+            self._failing_rows.append(error.where)
+            if len(set(self._failing_rows)) <= _MOST_FAILING_ROWS and len(self._failing_rows) <= _MOST_FAILING_CALLS:
+                return
+        self._failure = self._failure or error

@@ -14,6 +14,8 @@ _CLOSING = "\"'\u201d\u2019\u00bb\u203a)]}*"
 _SPACES = "\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"  # Those outside ASCII can crash sentencex.
 # An apostrophe inside a word encloses nothing.
 _HIDDEN = re.compile(rf"[{re.escape(_OPENING + _CLOSING)}{_SPACES}](?<!\w['\u2019](?=\w))")
+# Brackets that open inside a sentence, and inline code, belong to that sentence.
+_ASIDE = re.compile(r"(?<=[\w,] )\([^()\n]*\)|(?<!`)`[^`'\n]+`(?!`)")
 _CLOSING_MARKS = re.compile(rf"\S*(?:\s+[{re.escape(_CLOSING)}]+(?=\s))*")
 
 
@@ -44,7 +46,8 @@ def sentences(text: str) -> list[str]:
     """Also those inside quotes and brackets. These are hidden from sentencex, which never splits between them."""
     import sentencex
 
-    pieces = sentencex.segment("en", bare := _HIDDEN.sub(" ", text))
+    bare = _HIDDEN.sub(" ", _ASIDE.sub(lambda match: "X" * len(match[0]), text))
+    pieces = sentencex.segment("en", bare)
     if bare != text:
         ends = accumulate(map(len, pieces))
         starts = [0, *(start for end in ends if (start := _next_sentence(text, bare, end))), len(text)]

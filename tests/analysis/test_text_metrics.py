@@ -283,3 +283,11 @@ def test_coverage_of_negations_and_of_words_that_the_dictionary_lacks(text, cove
 def test_a_pattern_that_passes_the_check_finds_its_answer(pattern, expected):
     GenerateSettings(pattern=pattern)
     assert answers(pattern, pl.Series([r"So \boxed{café}.", "No"])).to_list() == [expected, None]
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    ["It was cheap (approx. 5 dollars) and good.", "Call `os.path.Join()` now.", "She won (really!) Tuesday."],
+)
+def test_an_aside_does_not_end_its_sentence(sentence):
+    assert sentences(f"{sentence} {sentence}") == [sentence] * 2

@@ -140,7 +140,7 @@ def write_log(file, prompts):
 def test_shuffled_questions_are_not_paired_by_their_numbers():
     logs = {"first": write_log("first.jsonl", "abc"), "second": write_log("second.jsonl", "cab")}
     logitbook.import_(logs["first"], model="first", name="r", dataset="quiz")
-    with pytest.raises(logitbook.InputError, match="line 1: first has this prompt as item 2, and another as 0"):
+    with pytest.raises(logitbook.InputError, match="line 1: first has this prompt as item 2, and not as 0"):
         logitbook.import_(logs["second"], model="second", name="r", dataset="quiz")
     for model, log in logs.items():
         logitbook.import_(log, model=model, name="by_prompt", dataset="quiz", id="prompt")
@@ -151,6 +151,16 @@ def test_shuffled_questions_are_not_paired_by_their_numbers():
 def test_tasks_under_one_name_keep_their_items_apart():
     logitbook.import_([write_log("x.jsonl", "abc"), write_log("y.jsonl", "de")], model="m", dataset="both")
     assert logitbook.analyze("both")["n_clusters"].item() == 5
+    with pytest.raises(logitbook.InputError, match=r"as item x/0, and not as 0\. Import both in one command"):
+        logitbook.import_("x.jsonl", model="other", dataset="both")
+
+
+def test_items_that_share_a_prompt_stay_apart():
+    logitbook.import_(write_log("same.jsonl", "bbb"), model="m", id="prompt")
+    assert logitbook.analyze("same")["n_clusters"].item() == 3
+    rows = [{"model": m, "item": n, "prompt": "xy"[(n + m) % 2], "measure": n / 2} for m in (0, 1) for n in range(4)]
+    logitbook.import_(rows, value="measure", name="crossed")
+    assert logitbook.analyze("crossed")["estimate"].to_list() == [0.75, 0.75]
 
 
 def test_a_tables_own_models_and_measures_are_not_pooled():

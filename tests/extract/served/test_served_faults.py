@@ -61,6 +61,11 @@ def test_a_call_that_always_fails_does_not_hold_up_the_rest(server, column):
         score(server, concurrency=1, retries=0)
     assert len(server.calls) == 3
 
+    server.faults, sampled = [failing(500)] * 3, {"samples": 3, "temperature": 1, "max_new_tokens": 1}
+    with pytest.raises(logitbook.LogitbookError, match="Failed calls: 3"):
+        logitbook.generate(["a", "b"], "openai:tiny", concurrency=1, retries=0, **sampled, **server.options)
+    assert column("SELECT prompt FROM generations") == ["b"] * 3
+
 
 def test_a_request_that_the_server_rejects_names_its_row(server, cli):
     Path("texts.csv").write_text("text\nOne.\nTwo.\n")

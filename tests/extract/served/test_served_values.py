@@ -141,6 +141,11 @@ def test_thinking_that_the_prompt_opened_is_set_apart(server, prompt, api):
     assert rows.select("thinking", "text").rows() == [("Well so", "Cod")]
 
 
+def test_an_answer_may_speak_of_the_closing_mark(server):
+    server.says = lambda prompt: "End with </think> there."
+    assert logitbook.generate(["a"], "openai:tiny", alternatives=0, **server.options)["thinking"].item() is None
+
+
 def test_a_stored_reply_is_kept_when_more_alternatives_are_wanted(server, column, caplog):
     for alternatives, text in enumerate(["glad", "low"]):
         server.says = lambda prompt, text=text: text
@@ -195,6 +200,9 @@ def test_pairs_that_differ_in_an_unscored_first_token_are_left_out(server, caplo
         ("A. negative\nB. positive\nThe answer is B", None, None),
         ("negative\npositive", None, None),
         ("The wrong answer is B", None, None),
+        ("The closest answer is B", "B", None),
+        ("Sentiment label: positive", "B", "positive"),
+        ("B. positive\nA. negative would need a complaint.", "B", None),
         ("Not option B", None, None),
         ("C", None, None),
         ("", None, None),

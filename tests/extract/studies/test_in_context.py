@@ -15,6 +15,7 @@ from logitbook.extract import design, planned
 from logitbook.extract.icl import files
 from logitbook.extract.icl.formats import MINIMAL
 from logitbook.extract.icl.paper_tasks import PAPER_TASKS
+from logitbook.extract.icl.splits import paired
 from logitbook.extract.icl.tasks import read_tasks
 from logitbook.extract.studies.task_learning import TaskLearningSettings, plan
 
@@ -377,3 +378,9 @@ def test_a_label_that_begins_another_needs_an_end_that_the_model_can_read():
     with pytest.raises(logitbook.InputError, match=r"'good' begins 'good grief' .* --set score_eos=true"):
         run("task-learning", t5, **options)
     assert logitbook.extract("task-learning", ROWS, model=t5, score_eos=True, dry_run=True, **SMALL | options).height
+
+
+def test_subsets_beside_a_pair_of_splits_do_not_hide_it():
+    files = [Path(f"{name}.csv") for name in ("train", "test", "train_1000", "train_5000", "test_100")]
+    [pair], others = paired(files)
+    assert (pair.train, pair.tests, others) == (files[0], [files[1]], files[2:])
