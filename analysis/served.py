@@ -47,6 +47,8 @@ class Serving:
         if not self.is_involved:
             return "SELECT '' AS model, 0 AS trial_id WHERE false"
         unscored = "(FROM raw_tokens WHERE position = 0 AND logit IS NULL)"
+        n_unscored = """count(DISTINCT (spelling, left(continuation, char_end)))
+            FILTER (position = 0 AND start_rule != 'never')"""
         scored_by_others = f"""SELECT trial_id FROM named_requests ANTI JOIN {unscored} USING (result_id)
             WHERE run = {literal(self.run)} AND result_id IS NOT NULL
                 AND run IN (SELECT run FROM named_runs WHERE study IN ('score', 'surprisal'))"""
@@ -54,8 +56,8 @@ class Serving:
             SELECT model, trial_id FROM (FROM {self._replies} AND step = '' AND decoding IS NULL AND text IS NULL)
             LEFT JOIN {unscored} USING (result_id)
             GROUP BY model, trial_id
-            HAVING count(logprob) < count(*) OR count(DISTINCT (spelling, left(continuation, char_end)))
-                FILTER (position = 0 AND start_rule != 'never') > (trial_id NOT IN ({scored_by_others}))::INT"""
+            HAVING count(logprob) < count(*) OR {n_unscored} > 1
+                OR ({n_unscored} > 0 AND trial_id IN ({scored_by_others}))"""
 
     @cached_property
     def _choices(self) -> pl.DataFrame:

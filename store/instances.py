@@ -67,5 +67,5 @@ def instance_for(path: Path) -> Iterator[Instance]:
 
 
 def in_memory() -> duckdb.DuckDBPyConnection:
-    """For a query of the user's own tables, with no store."""
+    """For a query of tables in memory, with no store."""
     return duckdb.connect(config={**_NO_EXTENSIONS, "temp_directory": ""}).execute(_SEAL)

@@ -6,6 +6,7 @@ import duckdb
 import polars as pl
 
 from logitbook.store.errors import InputError
+from logitbook.store.instances import in_memory
 
 _ESCAPE_COUNT_OR_BRACE = re.compile(r"\\[pPxb]\{[^{}]*\}|\\.|\{ *\d+ *(?:, *\d* *)?\}|([{}])", re.DOTALL)
 _GROUPS_IN_DUCKDB = 9
@@ -36,7 +37,7 @@ def _by_polars(pattern: str, texts: pl.Series) -> pl.Series:
 def _by_re2(pattern: str, texts: pl.Series) -> pl.Series:
     groups = "".join(f"nullif(regexp_extract(text, $1, {n + 1}), ''), " for n in range(_GROUPS_IN_DUCKDB))
     query = f"SELECT if(regexp_matches(text, $1), coalesce({groups}regexp_extract(text, $1)), NULL) FROM texts"
-    with duckdb.connect() as connection:
+    with in_memory() as connection:
         try:
             connection.register("texts", texts.to_frame("text").to_arrow())
             return connection.sql(query, params=[pattern]).pl().to_series()

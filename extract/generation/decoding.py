@@ -137,6 +137,10 @@ class Decoding:
         return {one.name: getattr(self, one.name) for one in fields(self) if one.name != "decoder"}
 
 
+def opens_thinking(prompt: str, marks: tuple[str, ...]) -> bool:
+    return bool(marks) and prompt.rstrip().endswith(marks[0])
+
+
 def split_thinking(whole: str, marks: tuple[str, ...], *, is_open: bool | None = False) -> tuple[str | None, int]:
     """(The thinking, where the answer starts). Thinking that is never closed leaves no answer.
 

@@ -6,7 +6,7 @@ from itertools import batched, groupby
 import numpy as np
 
 from logitbook.extract.engine.encoding import TEXTS_A_CALL, Encoder, Text, TooLongError
-from logitbook.extract.generation.decoding import Decoding
+from logitbook.extract.generation.decoding import Decoding, opens_thinking
 from logitbook.extract.models.kinds import Kind
 from logitbook.store.errors import InputError
 
@@ -69,7 +69,7 @@ class PromptEncoder:
             decoding=decoding,
             ids=np.array(ids, np.int32),
             source=source,
-            is_thinking=bool(decoding.thinking) and shown.rstrip().endswith(decoding.thinking[0]),
+            is_thinking=opens_thinking(shown, decoding.thinking),
             n_cut=n_cut,
             has_unknown=vocabulary.unknown is not None and vocabulary.unknown in body,
             has_special=encoder.has_special(text, body),

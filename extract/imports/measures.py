@@ -145,9 +145,9 @@ def _of_a_table(table: Table, settings: _Settings) -> Iterator[Score]:
     for cell in rows:
         cells = cell.row.cells
         place = cells.get(model, "").strip(), *rows.place(cell)
+        own = cells.get(kind, "").strip()
         for column in columns:
             value = values[column][cell.row.number - 1]
-            own = cells.get(kind, "").strip()
             name = f"{own}/{column}" if own and len(columns) > 1 else own or column
             yield Score(*place, name, value, cells.get(prompt, ""), cells.get(text, ""), cell.factors)
 

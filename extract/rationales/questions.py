@@ -13,12 +13,10 @@ from logitbook.extract.options import (
 )
 from logitbook.extract.rows import Rows
 from logitbook.extract.settings import setting
-from logitbook.extract.templates import slots
 from logitbook.extract.writing import cells
 from logitbook.extract.writing.published import QUESTION_SETS
 from logitbook.extract.writing.settings import WritingSettings
 from logitbook.extract.writing.wording import after_context
-from logitbook.store.text.names import normal
 from logitbook.store.text.units import one_line
 
 COLUMNS = (*QUESTION_COLUMNS, *ANSWER_COLUMNS, *OPTION_COLUMNS)
@@ -114,8 +112,9 @@ def questions(
 
 def _context_column(rows: Rows, settings: QuestionSettings) -> str | None:
     """By default, not one that the user has made part of the question, or the rationale."""
-    named = [name for own in (settings.question, settings.rationale) if own for name in slots(own) or [own]]
-    return rows.column("context", *{"context"} - set(map(normal, named)))
+    chosen = filter(None, [settings.question, settings.rationale])
+    is_taken = any(rows.table.find("context") in cells.named_columns(rows.table, own) for own in chosen)
+    return rows.column("context") if is_taken else rows.column("context", "context")
 
 
 def _rationales(row: Row, columns: dict[str, str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, replace
 
 from logitbook.extract.engine.encoding import Text
-from logitbook.extract.generation.decoding import Decoding, split_thinking
+from logitbook.extract.generation.decoding import Decoding, opens_thinking, split_thinking
 from logitbook.extract.served.calls import Row, Terms, most_read, result_row, total, with_usage_of
 from logitbook.extract.served.client import Client
 from logitbook.extract.served.replies import Reply
@@ -76,7 +76,7 @@ class Writing:
 
     def _answer_start(self, reply: Reply) -> tuple[str | None, int]:
         marks = self._decoding.thinking
-        is_open = None if self._api == "chat" else self.text.context.rstrip().endswith(marks[:1])
+        is_open = None if self._api == "chat" else opens_thinking(self.text.context, marks)
         thinking, start = split_thinking(reply.text, marks, is_open=is_open)
         if self._decoding.skips_blanks or reply.thinking:
             start = len(reply.text) - len(reply.text[start:].lstrip())
