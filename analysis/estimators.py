@@ -14,6 +14,7 @@ from logitbook.analysis.frames import as_frame, class_codes, numbers
 from logitbook.analysis.intervals import Estimate, within
 from logitbook.analysis.jackknife import Jackknife, Units, difference
 from logitbook.analysis.metrics import Metric
+from logitbook.analysis.replicates import as_replicates, mean_of_replicates
 from logitbook.store.errors import InputError, require_known
 
 _CORRELATIONS = {"pearson": metrics.PEARSON, "spearman": metrics.SPEARMAN}
@@ -35,7 +36,7 @@ def balanced_accuracy(labels: Any, predicted: Any, clusters: Any = None) -> Esti
 
 
 def macro_f1(labels: Any, predicted: Any, clusters: Any = None) -> Estimate:
-    """The mean F1 of the classes that occur in `labels`."""
+    """The mean F1 of the classes that occur in `labels`. With a crossed `seed`, the mean of each seed's own."""
     return _estimate(metrics.MACRO_F1, *class_codes(_series(labels), _series(predicted)), clusters)
 
 
@@ -82,7 +83,11 @@ def _statistic(metric: Metric, x: Any, y: Any, clusters: Any) -> Jackknife:
                 raise InputError(f"The columns have {len(values[0])} and {len(column)} rows.")
             if (missing := column.is_null()).any():
                 raise InputError(f"{kind} {missing.arg_true()[0] + 1} is missing.")
-    return metric.statistic(values[0].to_numpy(), values[1].to_numpy(), Units.of(ids))
+    x, y, units = values[0].to_numpy(), values[1].to_numpy(), Units.of(ids)
+    if seeds := [column for column in ids[1:] if column.name.lower() in metric.mean_over]:
+        replicates = as_replicates(seeds[0], ids[0]).hash().to_numpy()
+        return mean_of_replicates(lambda own, its: metric.statistic(x[own], y[own], its), replicates, units)
+    return metric.statistic(x, y, units)
 
 
 def _series(values: Any) -> pl.Series:

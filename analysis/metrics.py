@@ -149,6 +149,7 @@ RATE_DIFFERENCE = Metric(_rate_difference, within(-1, 1), has_terms=True)  # of 
 PERPLEXITY = Metric(_perplexity, within(1, np.inf, log_scale))
 MSE = Metric(_mse, chi_square, ("truth", "predicted"))
 BALANCED_ACCURACY = Metric(_balanced_accuracy, within(0, 1), ("label", "predicted label"), by_dataset=True)
-MACRO_F1 = Metric(_macro_f1, within(0, 1), ("label", "predicted label"), by_dataset=True)
+# Seeds that each favour another label would hide each other's bias if their predictions were pooled.
+MACRO_F1 = Metric(_macro_f1, within(0, 1), ("label", "predicted label"), by_dataset=True, mean_over=("seed",))
 PEARSON = Metric(_pearson, fisher_z, ("x", "y"))
 SPEARMAN = Metric(_spearman, fisher_z, ("x", "y"))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import product
 
 import polars as pl
 
@@ -9,6 +10,7 @@ from logitbook.analysis import calibration, metrics
 from logitbook.analysis.estimates import UNIT, Question
 from logitbook.analysis.frames import class_codes, column, find, numbers, with_versions_as_one_item
 from logitbook.analysis.observations import Observations
+from logitbook.analysis.replicates import as_replicates
 from logitbook.store.errors import InputError, require_known, unknown
 from logitbook.store.text.names import ITEM_COLUMNS
 
@@ -25,6 +27,7 @@ METRICS = {
     "brier": calibration.BRIER,
     "ece": calibration.ECE,
 }
+_CHANGED_BY_POOLING = ("macro_f1", "pearson", "spearman", "ece")  # They are no means over rows.
 
 
 def items(table: pl.DataFrame, item: str | None) -> pl.DataFrame:
@@ -54,13 +57,14 @@ def observe_table(table: pl.DataFrame, value: Sequence[str], item: str | None, q
     names = question.metric or [_usual_metric(values)]
     present = [name for name in ("run", "model") if find(table, name)]
     by = [column(table, name).name for name in [*present, *(question.by or ())]]
-    clusters = question.clusters(table.columns)
+    clusters, seed = question.clusters(table.columns), find(table, "seed")
     further = [*clusters, *question.where, *question.also, *(name for name in question.if_present if find(table, name))]
     asked = [*by, *(column(table, name).name for name in further if name != "item")]
     columns = {name: f"by{index}" for index, name in enumerate(dict.fromkeys(asked))}
 
     keys = items(table if item else with_versions_as_one_item(table), item).with_row_index("trial_id")
     keys = keys.with_columns(*(table[name].alias(key) for name, key in columns.items()), dtype=_dtypes(table))
+    keys = keys.with_columns(seed=as_replicates(table[seed], keys["unit"]) if seed else pl.lit(None, pl.String))
     for name in question.cluster or ():
         if name != "item" and (unplaced := column(table, name).is_null()).any():
             raise InputError(f"Row {unplaced.arg_true()[0] + 1} has no {name!r} to cluster by.")
@@ -72,7 +76,19 @@ def observe_table(table: pl.DataFrame, value: Sequence[str], item: str | None, q
     units = ["unit" if name == "item" else columns[column(table, name).name] for name in clusters]
     chosen = {name: METRICS[name] for name in names}
     split = {name: columns[name] for name in by}
-    return Observations(pl.concat(parts), chosen, split, {"item": "unit", **columns}, units).where(question.where)
+    found = Observations(pl.concat(parts), chosen, split, {"item": "unit", **columns}, units).where(question.where)
+    _warn_of_pooling(found, question)
+    return found
+
+
+def _warn_of_pooling(found: Observations, question: Question) -> None:
+    """Replicates that err in opposite ways hide each other's errors."""
+    apart = {*found.by.values(), *map(found.column, question.also)}
+    crossed = {name: key for name, key in found.others.items() if key in found.clusters[1:] and key not in apart}
+    for metric, (name, key) in product(found.metrics, crossed.items()):
+        is_averaged = name.lower() in found.metrics[metric].mean_over
+        if metric in _CHANGED_BY_POOLING and not is_averaged and found.rows[key].n_unique() > 1:
+            log.warning("%s pools the rows of every %r. For each one's own, add it to --by.", metric, name)
 
 
 def _dtypes(table: pl.DataFrame) -> pl.Series | pl.Expr:

@@ -12,6 +12,13 @@ import polars as pl
 from logitbook.analysis.jackknife import Jackknife, Shifts, Units
 
 
+def as_replicates(seeds: pl.Series, items: pl.Series) -> pl.Series:
+    """A table's seeds, or nulls where most have one item: then they seed single draws, and repeat no experiment."""
+    rows = pl.DataFrame({"seed": seeds.cast(pl.String), "item": items})
+    sizes = rows.group_by("seed").agg(pl.col("item").n_unique())["item"]
+    return rows["seed"] if (sizes > 1).sum() > len(sizes) / 2 else rows["seed"].clear(len(rows))
+
+
 def mean_of_replicates(
     statistic: Callable[[np.ndarray, Units], Jackknife], replicates: np.ndarray, units: Units
 ) -> Jackknife:

@@ -10,7 +10,6 @@ from logitbook.analysis.sample import Sample, observed
 
 METRICS = {
     "accuracy": replace(RATE, by_dataset=True),
-    # Seeds that each favour another label would hide each other's bias if their predictions were pooled.
     "macro_f1": replace(MACRO_F1, mean_over=("replicate", "k", "share", "alphabet")),
 }
 NOTED = ("real_k", "chance")

@@ -2,9 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+import pytest
 from pytest import approx
 from sklearn.metrics import f1_score
 
+import logitbook
+from logitbook import analysis
 from logitbook.analysis.comparison import compare
 from logitbook.analysis.faithfulness import LAS
 from logitbook.analysis.label_effects import label_effects
@@ -61,3 +64,38 @@ def test_a_template_that_one_level_lacks_is_no_effect_of_that_level():
     assert by_share.only(["sensitivity"]).estimates()["estimate"].item() == 0
     templates = replace(by_k, by={"template": "replicate"}).only(["accuracy"])
     assert compare(templates, Comparison("template")).select("difference", "n_clusters").row(0) == (-1, 6)
+
+
+BIASED = pl.DataFrame(
+    {"item": [*range(20)] * 3, "Seed": np.repeat([1, 2, 3], 20), "label": [1, 2] * 30}
+    | {"said": [1] * 20 + [2] * 20 + [1, 2] * 10}
+)
+F1 = {"value": "label,said", "metric": "macro_f1"}
+
+
+@pytest.mark.parametrize("cluster", [None, "item", "seed"])
+def test_a_plain_tables_macro_f1_is_the_mean_of_each_seeds_own(cluster, caplog):
+    assert logitbook.analyze(BIASED, cluster=cluster, **F1)["estimate"].item() == approx(5 / 9)
+    one_seed = BIASED.filter(Seed=3).drop("Seed")
+    assert logitbook.compare(BIASED, one_seed, cluster="item", **F1)["difference"].item() == approx(5 / 9 - 1)
+    assert not caplog.text
+
+
+def test_plain_columns_have_the_macro_f1_of_their_table():
+    found = analysis.macro_f1(BIASED["label"], BIASED["said"], BIASED["item", "Seed"])
+    assert (found.estimate, found.se) == approx(logitbook.analyze(BIASED, **F1)["estimate", "se"].row(0))
+
+
+def test_a_seed_for_each_row_is_no_replicate():
+    table = BIASED.with_columns(Seed=pl.row_index(), said=1)
+    assert logitbook.analyze(table, **F1)["estimate"].item() == approx(1 / 3)
+
+
+@pytest.mark.parametrize(("metric", "name"), [("macro_f1", "template"), ("pearson", "seed"), ("spearman", "seed")])
+def test_replicates_that_are_pooled_are_named(metric, name, caplog):
+    table, options = BIASED.rename({"Seed": name}), {"value": "label,said", "cluster": ["item", name], "metric": metric}
+    logitbook.analyze(table, by=name, **options)
+    logitbook.analyze(table, where={name: 3}, **options)
+    assert not caplog.text
+    logitbook.analyze(table, **options)
+    assert f"{metric} pools the rows of every {name!r}" in caplog.text
