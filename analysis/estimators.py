@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from logitbook.analysis import calibration, metrics
-from logitbook.analysis.frames import as_frame, class_codes, numbers
+from logitbook.analysis.frames import as_frame, class_codes, free_name, numbers
 from logitbook.analysis.intervals import Estimate, within
 from logitbook.analysis.jackknife import Jackknife, Units, difference
 from logitbook.analysis.metrics import Metric
@@ -74,7 +74,7 @@ def _estimate(metric: Metric, x: Any, y: Any, clusters: Any) -> Estimate:
 def _statistic(metric: Metric, x: Any, y: Any, clusters: Any) -> Jackknife:
     values = [numbers(_series(column)) for column in (x, y)]
     if isinstance(clusters, Mapping) or hasattr(clusters, "columns"):
-        ids = as_frame(clusters).get_columns()
+        ids = [own.alias(free_name(own.name)) for own in as_frame(clusters)]
     else:
         ids = [_series(np.arange(len(values[0])) if clusters is None else clusters)]
     for kind, columns in {"Value": values, "The cluster of value": ids}.items():

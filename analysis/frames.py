@@ -1,5 +1,6 @@
 """Plain tables: their columns by name, and their numbers however they were saved."""
 
+from collections.abc import Collection
 from typing import Any
 
 import polars as pl
@@ -27,12 +28,21 @@ def find(table: pl.DataFrame, *names: str) -> str | None:
     return next((name if name in table else known[normal(name)] for name in names if normal(name) in known), None)
 
 
-def column(table: pl.DataFrame, *names: str) -> pl.Series:
+def require(table: pl.DataFrame, *names: str) -> str:
     if (found := find(table, *names)) is None:
         raise InputError(unknown("column", names[0], table.columns))
-    if found.startswith("^") and found.endswith("$"):  # Polars would take it for a pattern.
-        raise InputError(f"The column {found!r} cannot be used, as its name starts with ^ and ends with $. Rename it.")
-    return table[found]
+    return found
+
+
+def column(table: pl.DataFrame, *names: str) -> pl.Series:
+    found = require(table, *names)
+    return table[found].alias(free_name(found))
+
+
+def free_name(name: str, taken: Collection[str] = ()) -> str:
+    """factor_NAME, where the name is taken or Polars would read it as a pattern for other names."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return f"factor_{name}" if is_pattern or name in taken else name
 
 
 def _parsed(texts: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import polars as pl
 
+from logitbook.analysis.frames import free_name
 from logitbook.analysis.intervals import ESTIMATE, Interval
 from logitbook.analysis.jackknife import Jackknife, Units, average
 from logitbook.analysis.metrics import Metric
@@ -188,12 +189,12 @@ class Observations:
     def table(
         self, results: Iterable[tuple[Levels, Mapping[str, Any]]], schema: Mapping[str, Any] | None = None
     ) -> pl.DataFrame:
-        """The factors, and beside them the results. A factor named like a result's column becomes factor_NAME."""
+        """The factors, and beside them the results."""
         schema = schema or {"metric": pl.String, **ESTIMATE}
         pairs = list(results)
         factors = [
             pl.Series(
-                f"factor_{name}" if name in (*schema, "coverage") else name,
+                free_name(name, [*schema, "coverage"]),
                 [levels.get(name) for levels, _ in pairs],
                 pl.String if name == "dataset" or self.rows[column].dtype == pl.Enum else self.rows[column].dtype,
                 strict=False,

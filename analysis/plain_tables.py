@@ -8,7 +8,7 @@ import polars as pl
 
 from logitbook.analysis import calibration, metrics
 from logitbook.analysis.estimates import UNIT, Question
-from logitbook.analysis.frames import class_codes, column, find, numbers, with_versions_as_one_item
+from logitbook.analysis.frames import class_codes, column, find, numbers, require, with_versions_as_one_item
 from logitbook.analysis.observations import Observations
 from logitbook.analysis.replicates import as_replicates
 from logitbook.store.errors import InputError, require_known, unknown
@@ -32,13 +32,14 @@ _CHANGED_BY_POOLING = ("macro_f1", "pearson", "spearman", "ece")  # They are no 
 
 def items(table: pl.DataFrame, item: str | None) -> pl.DataFrame:
     """`dataset`, `item` and `unit` for each row. With no column for them, each row is an item."""
-    named = column(table, item).name if item else find(table, *ITEM_COLUMNS)
+    named = require(table, item) if item else find(table, *ITEM_COLUMNS)
+    ids = column(table, named) if named else pl.int_range(1, len(table) + 1, eager=True)
     dataset = find(table, "dataset")
-    if named and table[named].has_nulls():
-        raise InputError(f"Row {table[named].is_null().arg_true()[0] + 1} has no {named!r} to name its item.")
+    if ids.has_nulls():
+        raise InputError(f"Row {ids.is_null().arg_true()[0] + 1} has no {named!r} to name its item.")
     return pl.DataFrame(
         {
-            "item": _as_ids(table[named] if named else pl.int_range(1, len(table) + 1, eager=True)),
+            "item": _as_ids(ids),
             "dataset": table[dataset].cast(pl.String).fill_null("")
             if dataset
             else pl.repeat("", len(table), eager=True),
@@ -56,10 +57,10 @@ def observe_table(table: pl.DataFrame, value: Sequence[str], item: str | None, q
     values = [column(table, name) for name in value]
     names = question.metric or [_usual_metric(values)]
     present = [name for name in ("run", "model") if find(table, name)]
-    by = [column(table, name).name for name in [*present, *(question.by or ())]]
+    by = [require(table, name) for name in [*present, *(question.by or ())]]
     clusters, seed = question.clusters(table.columns), find(table, "seed")
     further = [*clusters, *question.where, *question.also, *(name for name in question.if_present if find(table, name))]
-    asked = [*by, *(column(table, name).name for name in further if name != "item")]
+    asked = [*by, *(require(table, name) for name in further if name != "item")]
     columns = {name: f"by{index}" for index, name in enumerate(dict.fromkeys(asked))}
 
     keys = items(table if item else with_versions_as_one_item(table), item).with_row_index("trial_id")
@@ -73,7 +74,7 @@ def observe_table(table: pl.DataFrame, value: Sequence[str], item: str | None, q
         log.warning(
             "%s of %s rows have no %s, and are left out.", f"{left_out:,}", f"{len(table):,}", " or ".join(value)
         )
-    units = ["unit" if name == "item" else columns[column(table, name).name] for name in clusters]
+    units = ["unit" if name == "item" else columns[require(table, name)] for name in clusters]
     chosen = {name: METRICS[name] for name in names}
     split = {name: columns[name] for name in by}
     found = Observations(pl.concat(parts), chosen, split, {"item": "unit", **columns}, units).where(question.where)

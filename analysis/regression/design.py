@@ -113,7 +113,7 @@ def make_design(formula: Formula, table: pl.DataFrame) -> Design:
 
 def _one_of_each(table: pl.DataFrame) -> pl.DataFrame:
     """A few rows with every level of every category, to learn the design's width before it is built."""
-    categories = [values.is_first_distinct() for values in table if values.n_unique() <= MOST_LEVELS]
+    categories = [column(table, own.name).is_first_distinct() for own in table if own.n_unique() <= MOST_LEVELS]
     return table.filter(pl.any_horizontal(pl.int_range(pl.len()) < 100, *categories))
 
 

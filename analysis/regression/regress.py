@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitbook.analysis.frames import column, find, with_versions_as_one_item
+from logitbook.analysis.frames import column, find, free_name, with_versions_as_one_item
 from logitbook.analysis.intervals import ESTIMATE, StudentT
 from logitbook.analysis.regression.design import complete_rows, make_design, variables
 from logitbook.analysis.regression.fixed import Fit, fit_fixed
@@ -67,9 +67,7 @@ def regress(
         clusters = _usual_clusters(table, rows) if cluster is None else [ids[rows] for ids in named]
         results = _results(formulas, values[rows], family, clusters, seed)
         found = pl.DataFrame(list(results), _COLUMNS).fill_nan(None)
-        labels = [
-            key[[rows[0]] * len(found)].alias(f"factor_{key.name}" if key.name in found else key.name) for key in keys
-        ]
+        labels = [key[[rows[0]] * len(found)].alias(free_name(key.name, found.columns)) for key in keys]
         tables.append(pl.DataFrame([*labels, *found]))
     return pl.concat(tables)
 

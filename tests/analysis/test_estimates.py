@@ -49,3 +49,11 @@ def test_a_missing_label_is_no_class():
     found = logitbook.analyze(table, value="label,said", metric="balanced_accuracy")
     assert found.select("estimate", "n").row(0) == (1, 4)
     assert logitbook.analyze(table, value="id", where={"item": 3})["estimate"].item() == 3
+
+
+@pytest.mark.parametrize("name", ["*", "^a.*$"])
+def test_a_runs_factor_named_like_a_pattern_splits_its_estimates_and_its_page(model, name):
+    rows = [{"good": one["good"], "bad": one["bad"], name: "ab"[one["metric"]]} for one in PAIRS[:4]]
+    logitbook.extract("minimal-pairs", rows, model=model, name="run")
+    assert logitbook.analyze("run", by=name, metric="accuracy")[f"factor_{name}"].to_list() == ["a", "b"]
+    assert f"Differences by {name}" in logitbook.report().with_name("run-run.html").read_text()

@@ -172,9 +172,20 @@ def test_the_reading_time_example_finds_the_planted_effect(capsys):
     assert "harbor" in capsys.readouterr().out
 
 
-def test_a_column_named_like_a_pattern_is_refused_clearly():
-    rows = [{"y": n, "^x$": n % 2} for n in range(6)]
-    with pytest.raises(logitbook.InputError, match="Rename it"):
-        logitbook.regress("y ~ `^x$`", rows)
-    with pytest.raises(logitbook.InputError, match="Rename it"):
-        logitbook.analyze(rows, value="^x$")
+@pytest.mark.parametrize("name", ["*", "^x$", "^.*$"])
+@pytest.mark.parametrize(
+    "verb",
+    [
+        lambda rows, name: logitbook.regress(f"y ~ `{name}`", rows).drop("term"),
+        lambda rows, name: logitbook.regress("y ~ x", rows, by=name),
+        lambda rows, name: logitbook.regress("y ~ x", rows, cluster=name).drop("ci_method"),
+        lambda rows, name: logitbook.analyze(rows, value=name),
+        lambda rows, name: logitbook.analyze(rows, value="y", by=name, where={name: 1}),
+        lambda rows, name: logitbook.analyze(rows, value="y", item=name),
+        lambda rows, name: logitbook.compare(rows, value="y", between="x", by=name),
+    ],
+)
+def test_a_column_named_like_a_pattern_is_a_column_like_any_other(name, verb):
+    plain, found = (verb([{"y": n**2, "x": n // 6, own: n % 2} for n in range(12)], own) for own in ("g", name))
+    assert found.rows() == plain.rows()
+    assert found.columns == [f"factor_{name}" if own == "g" else own for own in plain.columns]
