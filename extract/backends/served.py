@@ -78,11 +78,26 @@ class Served:
         return Boundless()
 
     def blocks(self, pending: Pending, detail: Detail) -> Iterator[Call]:
+        self._settle_dialect()
         need = self._need(pending)
         terms = Terms(self._model, check(self._model, need), need, detail.top_k)
         for _ in self._calls(terms, pending):  # A call that cannot be made is refused as it is built.
             pass
         yield from self._calls(terms, pending)
+
+    def _settle_dialect(self) -> None:
+        """It decides which of the server's defaults are overridden, and is no part of a key."""
+        recorded = None
+        if self._store.path.exists():
+            with self._store.read(copy_if_busy=True, views=()) as connection:
+                query = "SELECT min(split_part(engine, ',', 1)) FROM raw_scorers WHERE scorer = ?"
+                [(recorded,)] = connection.execute(query, [self._scorer]).fetchall()
+        if recorded not in (None, found := self._model.dialect(recorded=recorded).name):
+            log.warning(
+                "The server of %s was taken for %s, and now for %s, so it may decode otherwise than it did. "
+                "To start afresh, give the model a new version tag, as in openai:NAME@TAG.",
+                *(self._model.name, recorded, found),
+            )
 
     def _need(self, pending: Pending) -> Need:
         design = self._design

@@ -41,11 +41,15 @@ class ServedModel:
     def unload(self) -> None:
         """Nothing is loaded."""
 
-    def dialect(self, *, is_patient: bool = True) -> Dialect:
+    def dialect(self, *, is_patient: bool = True, recorded: str | None = None) -> Dialect:
+        """A server that lists no models is of the kind `recorded` with its results, and else unknown."""
         if self._dialect is None:
             with closing(Client(self.endpoint)) as client:
                 owners = client.owners(is_patient=is_patient)
-            self._dialect = dialect_of(owners.get(self.id) or next(iter(owners.values()), None))
+            if not owners and not is_patient:  # The list may have failed only this once.
+                return dialect_of(None)
+            listed = dialect_of(owners.get(self.id) or next(iter(owners.values()), None))
+            self._dialect = listed if owners else DIALECTS.get(recorded or "", listed)
             if owners and self.id not in owners and self._dialect.owners:
                 log.warning("%s does not list %r, but %s.", self.endpoint.url, self.id, ", ".join(list(owners)[:5]))
         return self._dialect

@@ -287,3 +287,23 @@ def test_a_server_that_wants_a_key_for_its_list_is_not_taken_for_an_unknown_kind
     with pytest.raises(logitbook.LogitbookError, match="without a key"):
         logitbook.generate(["Hi"], "openai:tiny", top_k=5, **server.options)
     assert not server.calls
+
+
+@pytest.mark.parametrize("fault", [failing(503), failing(404), lambda handler: handler.send(200, b"<html>")])
+def test_a_list_of_models_that_fails_changes_neither_the_key_nor_the_sampling(server, monkeypatch, column, fault):
+    def generate(prompts, faults):
+        monkeypatch.setattr(Handler, "do_GET", lambda handler: (faults.pop() if faults else listing)(handler))
+        logitbook.generate(prompts, "openai:tiny", temperature=1, alternatives=0, **server.options)
+
+    listing, server.owner, server.says = Handler.do_GET, "llamacpp", lambda prompt: "a"
+    generate(["Hi"], [fault])
+    generate(["Hi", "Ho"], [failing(404)] * 9)
+    assert [call.get("top_k") for call in server.calls] == [0, 0]
+    assert column("SELECT engine FROM raw_scorers") == ["llama.cpp"]
+
+
+def test_a_server_of_another_kind_than_before_is_flagged(server, caplog):
+    score(server, TEXTS[:1])
+    server.owner = "sglang"
+    score(server, TEXTS[:2])
+    assert (len(server.calls), "was taken for vllm, and now for sglang" in caplog.text) == (2, True)
