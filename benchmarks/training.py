@@ -14,6 +14,7 @@ from workloads import DEFAULT_DATA
 
 import logitbook
 from logitbook.extract.engine.encoding import Encoder
+from logitbook.extract.engine.engine import attention_for_any_shape
 from logitbook.extract.rationales.cases import Case, Variation
 from logitbook.extract.rationales.objective import Choosing
 from logitbook.extract.rationales.questions import Question
@@ -37,7 +38,10 @@ def plain_step(model, tokenizer, optimizer, cases):
     options = {"padding": True, "return_tensors": "pt"}
     inputs = tokenizer([request.context for request in requests], **options).to(model.device)
     targets = tokenizer([r.continuation for r in requests], add_special_tokens=False, **options).to(model.device)
-    with torch.autocast(model.device.type, torch.bfloat16, enabled=model.device.type == "cuda"):
+    with (
+        torch.autocast(model.device.type, torch.bfloat16, enabled=model.device.type == "cuda"),
+        attention_for_any_shape(),
+    ):
         logits = model(**inputs, labels=targets.input_ids).logits
     logprobs = -torch.nn.functional.cross_entropy(
         logits.float().flatten(0, 1), targets.input_ids.flatten(), reduction="none"

@@ -1,12 +1,13 @@
 """Runs passes under a token budget that shrinks when memory runs out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from logitbook.extract.engine.network import SplitNetwork, WholeNetwork
 from logitbook.extract.engine.passes import Pass
@@ -108,11 +109,17 @@ def exact_inference(device: torch.device) -> Iterator[None]:
     for product in products:
         product.fp32_precision = "ieee"
     try:
-        with torch.inference_mode(), torch.autocast("cpu" if device.type == "meta" else device.type, enabled=False):
+        no_autocast = torch.autocast("cpu" if device.type == "meta" else device.type, enabled=False)
+        with torch.inference_mode(), no_autocast, attention_for_any_shape():
             yield
     finally:
         for product, precision in zip(products, precisions, strict=True):
             product.fp32_precision = precision
+
+
+def attention_for_any_shape() -> AbstractContextManager[None]:
+    """Not cuDNN's, which plans anew for each shape, and shapes change with every batch."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -30,6 +30,7 @@ class WholeNetwork:
         self.device = torch.device(next((place for place in places if place not in ("cpu", "disk")), "cpu"))
         self._no_cache = {} if kind is Kind.MASKED else {"use_cache": False}
         self.narrowing = Narrowing()
+        self.has_kernels = False
         self._encoder_output: Any = BaseModelOutput  # A mixture of experts has a type with more fields.
 
     def encode(self, ids: Tensor, mask: Tensor | None) -> Tensor:

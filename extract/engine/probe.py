@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from logitbook.extract.engine.cpu_layers import can_pack, pack_layers
 from logitbook.extract.engine.engine import Engine, exact_inference
 from logitbook.extract.engine.network import SplitNetwork, WholeNetwork
-from logitbook.extract.engine.norms import fuse_norms
 from logitbook.extract.engine.passes import Pass
 from logitbook.extract.engine.transfer import to_device
+from logitbook.extract.engine.tuning import best_tuning, tune
 from logitbook.extract.engine.vocabulary import Vocabulary
-from logitbook.extract.engine.ways import PLAIN, Tuning, Way, fastest_first
+from logitbook.extract.engine.ways import PLAIN, Way, fastest_first
 from logitbook.extract.models.kinds import Kind
 from logitbook.extract.models.process import keep_freed_memory
 from logitbook.store.errors import InputError, LogitbookError, first_line
@@ -49,13 +48,11 @@ def fastest_engine(model: Any, vocabulary: Vocabulary, stock_layers: bool) -> En
     def attempt(way: Way) -> np.ndarray:
         network = SplitNetwork(model, vocabulary.kind) if way.is_split else plain
         if way.tuning:
-            fuse_norms(network.halves)
-        if way.tuning is Tuning.PACKED:
-            pack_layers(network.halves)
+            tune(network, way.tuning)
         engines[:] = [Engine(network, vocabulary, expected.shape[1], way)]
         return _logits(engines[0], passes)
 
-    ways = list(fastest_first(shareable, None if stock_layers else _tuning(model, plain.device)))
+    ways = list(fastest_first(shareable, None if stock_layers else best_tuning(model, plain.device)))
     if hasattr(model, "peft_type") and not _adapts_only_layers(model, vocabulary.kind, passes[0], expected):
         ways = [way for way in ways if not way.is_split]
     objections = []
@@ -114,10 +111,6 @@ def _require_left_to_right(plain: WholeNetwork, one: Pass, expected: np.ndarray,
             f"{name} looks at later tokens, so its scores would be no predictions. "
             "Use a model that reads from left to right, a masked one or an encoder-decoder."
         )
-
-
-def _tuning(model: Any, device: torch.device) -> Tuning | None:
-    return Tuning.FUSED if device.type == "cuda" else Tuning.PACKED if can_pack(model) else None
 
 
 def shareable_length(model: Any, kind: Kind) -> float:

@@ -78,14 +78,24 @@ class Tiles:
     key_ends: np.ndarray  # [tiles, width] a key is seen by the queries from itself up to here; 0 for padding
 
 
+def keys_of_tiles(tree: Tree, nodes: np.ndarray, n_cached: int, size: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each tile's ancestors and own nodes, and each node's end, all as positions in `nodes`.
+
+    `nodes` are the cached ancestors and then the chunk. The work grows with the depth, not the chunk's length.
+    """
+    ends = tree.ends[nodes] - nodes[n_cached] + n_cached
+    keys = [
+        np.concatenate([np.flatnonzero(ends[:start] > start), np.arange(start, min(start + size, len(nodes)))])
+        for start in range(n_cached, len(nodes), size)
+    ]
+    return keys, ends
+
+
 def cut_tiles(tree: Tree, nodes: np.ndarray, n_cached: int, size: int, keys_a_call: int) -> list[Tiles]:
-    """`nodes` are the cached ancestors and then the chunk. The work grows with the depth, not the chunk's length."""
-    ends = tree.ends[nodes] - nodes[n_cached] + n_cached  # as positions in `nodes`
+    all_keys, ends = keys_of_tiles(tree, nodes, n_cached, size)
     by_width = defaultdict(list)
-    for start in range(n_cached, len(nodes), size):
-        own = np.arange(start, min(start + size, len(nodes)))
-        keys = np.concatenate([np.flatnonzero(ends[:start] > start), own])
-        by_width[_round_up(len(keys))].append((start - n_cached, keys))
+    for number, keys in enumerate(all_keys):
+        by_width[_round_up(len(keys))].append((number * size, keys))
 
     groups = []
     for width, tiles in by_width.items():

@@ -10,15 +10,15 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from logitbook.extract.engine.attention import KeysAndValues, TreeAttention, attending_by
 from logitbook.extract.engine.network import WholeNetwork
 from logitbook.extract.engine.passes import Pass
 from logitbook.extract.engine.ranges import ranges
+from logitbook.extract.engine.tiles import KernelTiles, MaskedTiles
 from logitbook.extract.engine.transfer import to_device
-from logitbook.extract.engine.tree import Tree, cut_tiles
+from logitbook.extract.engine.tree import Tree
 from logitbook.extract.models.kinds import Kind
 
 _MOST_PADDING = 1.25
@@ -65,21 +65,14 @@ def run_chunk(
     Returns the states, which are right at the positions `read`, and the keys and values of nodes[keep].
     """
     chunk, n_cached, device = nodes[-size:], len(nodes) - size, network.device
-    tiles = cut_tiles(tree, nodes, n_cached, *_tiling(device, tree.depths[chunk].mean()))
-    attention = TreeAttention(tiles, cache, n_cached, keep)
+    tiles = KernelTiles(tree, nodes, n_cached) if network.has_kernels else MaskedTiles(tree, nodes, n_cached, device)
+    attention = TreeAttention(tiles, cache, keep)
     ids, depths = (to_device(values[None, chunk], device) for values in (tree.tokens, tree.depths))
     with attending_by(attention.attend, network.model.config), network.narrowing.to_positions(read, size, device):
         states = network.states(ids, position_ids=depths)[0]
     if not attention.next_cache:
         raise NotImplementedError("the model does not use transformers' attention interface")
     return states, attention.next_cache
-
-
-def _tiling(device: torch.device, depth: float) -> tuple[int, int]:
-    """(Nodes a tile, keys a call). Larger tiles compute more that is masked, and copy their ancestors less often."""
-    if device.type == "cpu":
-        return 32 if depth < 128 else 64, 4096
-    return 128, 1 << 16
 
 
 @dataclass(frozen=True)

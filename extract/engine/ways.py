@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 class Tuning(StrEnum):
     FUSED = "fused norms"
+    KERNELS = "fused layers"  # Triton kernels for attention, rotary positions and gates; and fused norms
     PACKED = "packed layers"  # and fused norms
 
 

@@ -5,6 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from logitbook.extract.engine.attention_kernel import absorb, padded_size
+
 
 def attend_in_pool(
     query: Tensor,
@@ -22,11 +24,10 @@ def attend_in_pool(
     n_key_heads, n_slots, value_size = values.shape
     output = query.new_empty(n_lanes, n_heads, value_size)
     sizes = n_heads // n_key_heads, key_size, value_size
-    padded = [max(16, triton.next_power_of_2(size)) for size in sizes]
     block = 64 if query.dtype != torch.float32 and key_size <= 128 else 32
     _attend[n_lanes, n_key_heads](
         *(query, keys, values, output, table, lanes, positions, table.stride(0), n_slots, scale),
-        *(softcap or 0.0, *sizes, *padded, block),
+        *(softcap or 0.0, *sizes, *map(padded_size, sizes), block),
         num_stages=2,
     )
     return output
@@ -66,14 +67,7 @@ def _attend(  # type: ignore[no-untyped-def]
         at = start + tl.arange(0, BLOCK)
         seen = at < length
         slots = (key_head * n_slots + tl.load(slots_of_lane + at, seen, 0))[:, None]
-        block = tl.load(keys + slots * KEY + in_key, seen[:, None] & (in_key < KEY), 0.0)
-        scores = tl.dot(queries, tl.trans(block), input_precision="ieee") * scale
-        if SOFTCAP != 0.0:
-            scores = SOFTCAP * (2 * tl.sigmoid(2 * scores / SOFTCAP) - 1)
-        scores = tl.where(seen, scores, -float("inf"))
-        higher = tl.maximum(highest, tl.max(scores, 1))
-        weights, fading = tl.exp(scores - higher[:, None]), tl.exp(highest - higher)
-        block = tl.load(values + slots * VALUE + in_value, seen[:, None] & (in_value < VALUE), 0.0)
-        attended = attended * fading[:, None] + tl.dot(weights.to(block.dtype), block, input_precision="ieee")
-        highest, total = higher, total * fading + tl.sum(weights, 1)
+        key = tl.load(keys + slots * KEY + in_key, seen[:, None] & (in_key < KEY), 0.0)
+        value = tl.load(values + slots * VALUE + in_value, seen[:, None] & (in_value < VALUE), 0.0)
+        highest, total, attended = absorb(queries, key, value, seen, scale, SOFTCAP, highest, total, attended)
     tl.store(output + heads * VALUE + in_value, attended / total[:, None], is_head & (in_value < VALUE))

@@ -3,7 +3,8 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 from transformers.optimization import Adafactor
 
+from logitbook.extract.engine.engine import attention_for_any_shape
 from logitbook.extract.engine.network import WholeNetwork
 from logitbook.extract.training.checkpoints import Progress, State
 from logitbook.extract.training.objectives import Objective
@@ -121,10 +123,12 @@ def _optimizer(weights: list[torch.nn.Parameter], recipe: Recipe) -> torch.optim
     return torch.optim.AdamW(weights, recipe.learning_rate, weight_decay=0, fused=True)
 
 
-def _mixed_precision(device: torch.device) -> torch.autocast:
+@contextmanager
+def _mixed_precision(device: torch.device) -> Iterator[None]:
     """The weights stay in float32."""
     is_wanted = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type, torch.bfloat16, enabled=is_wanted)
+    with torch.autocast(device.type, torch.bfloat16, enabled=is_wanted), attention_for_any_shape():
+        yield
 
 
 def _set_training(network: WholeNetwork, mode: bool) -> None:

@@ -1,9 +1,22 @@
 """Tiny random models of many designs: each equals its plain pass, on the fastest path that is right for it."""
 
+import numpy as np
 import pytest
 import torch
 from architectures import CAUSAL, PADDED
-from helpers import BERT, ROBERTA, SIZES, T5, encode, plain_continuation, plain_masked, plain_target, tiny, tokenizer
+from helpers import (
+    BERT,
+    ROBERTA,
+    SIZES,
+    T5,
+    encode,
+    needs_cuda,
+    plain_continuation,
+    plain_masked,
+    plain_target,
+    tiny,
+    tokenizer,
+)
 from pytest import approx
 
 import logitbook
@@ -30,6 +43,20 @@ def test_causal(architecture, column):
     expected = [value for request in REQUESTS for value in plain_continuation(network, *request)]
     assert column(TOKEN_LOGPROBS) == approx(expected, abs=1e-3)
     assert column("SELECT engine FROM runs")[0].startswith(path)
+
+
+@needs_cuda
+@pytest.mark.parametrize("architecture", CAUSAL)
+def test_causal_with_cuda_kernels(architecture, column):
+    changes, path = CAUSAL[architecture]
+    network = tiny(architecture, **changes).half().float()
+    requests = [*REQUESTS, *((SHARED, f" and {number} more" * (number % 7 + 1)) for number in range(40))]
+    expected = [value for request in requests for value in plain_continuation(network, *request)]
+    logitbook.score(requests, (network.to("cuda", torch.float16), tokenizer()))
+
+    # Rounding may send a token to another expert.
+    assert np.quantile(np.abs(np.subtract(column(TOKEN_LOGPROBS), expected)), 0.98) < 0.01
+    assert column("SELECT engine FROM runs") == [f"{path}, fused layers"]
 
 
 @pytest.mark.parametrize(

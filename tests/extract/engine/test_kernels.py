@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -43,18 +44,67 @@ def check_attention():
             torch.testing.assert_close(attended, (scores.softmax(2) @ v)[:, 0], atol=1e-4, rtol=0)
 
 
-def test_both_kernels():
+def check_models():
+    """Grouped heads, a soft cap, sinks, another rotation, and padded rows. The tree has several tiles and chunks."""
+    from architectures import CAUSAL
+    from helpers import plain_continuation, tiny, tokenizer
+
+    import logitbook
+    from logitbook.extract.engine import cuda_layers, probe
+    from logitbook.extract.engine.ways import Tuning
+
+    probe.best_tuning = lambda model, device: Tuning.KERNELS
+    opening = " ".join(["One two three four"] * 3)
+    requests = [(opening, f" and {number} more" * (number % 5 + 1)) for number in range(12)] + [("", "Hi there.")]
+    for architecture, rotates, gates in [
+        ("gemma2", True, False),
+        ("gpt_oss", False, False),
+        ("cohere", False, True),
+        ("mistral", True, True),
+    ]:
+        network = tiny(architecture, **CAUSAL[architecture][0])
+        model, store = logitbook.Model(network, tokenizer()), f"{architecture}.duckdb"
+        model.snapshot().engine.budget = 72
+        with (
+            patch.object(cuda_layers, "rotate", wraps=cuda_layers.rotate) as rotate,
+            patch.object(cuda_layers, "silu_times", wraps=cuda_layers.silu_times) as silu_times,
+        ):
+            found = logitbook.score(requests, model, store=store)["logprob"]
+            assert (rotate.called, silu_times.called) == (rotates, gates), architecture
+            n_calls = rotate.call_count + silu_times.call_count
+            expected = [sum(plain_continuation(network, *request)) for request in requests]
+            assert rotate.call_count + silu_times.call_count == n_calls  # The user's model has its own layers still.
+        assert found.to_list() == pytest.approx(expected, abs=1e-3), architecture
+        assert logitbook.sql("SELECT engine FROM runs", store=store).item() == "prefix tree, fused layers"
+
+
+def check_a_gate_that_is_not_only_multiplied():
+    from helpers import tiny
+
+    from logitbook.extract.engine.cuda_layers import fuse_layers
+
+    block, states = tiny().model.layers[0].mlp, torch.randn(1, 3, 32)
+    block.forward = lambda states: block.act_fn(block.gate_proj(states)).clamp(max=1) * block.up_proj(states)
+    expected = block(states)
+    fuse_layers([block])
+    assert torch.equal(block(states), expected)
+
+
+def test_the_kernels():
     pytest.importorskip("triton")
-    ran = subprocess.run([sys.executable, __file__], env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True)
+    environment = {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    ran = subprocess.run([sys.executable, __file__], env=os.environ | environment, capture_output=True)
     assert ran.returncode == 0, ran.stderr.decode()
 
 
 @pytest.mark.parametrize(("capability", "shared_bytes"), [(86, 99 << 10), (90, 227 << 10)], ids=["A10", "H100"])
-def test_both_kernels_compile_for_a_card(capability, shared_bytes, monkeypatch, tmp_path):
+def test_the_kernels_compile_for_a_card(capability, shared_bytes, monkeypatch, tmp_path):
     """Down to machine code, which needs no card. The interpreter accepts more than the compiler does."""
     triton = pytest.importorskip("triton")
     from triton.backends.compiler import GPUTarget
 
+    from logitbook.extract.engine.attention_kernel import attend_in_tiles
+    from logitbook.extract.engine.layer_kernels import rotate, silu_times
     from logitbook.extract.engine.readout_kernel import reduce_logits
     from logitbook.extract.generation.pool_kernel import attend_in_pool
 
@@ -75,7 +125,11 @@ def test_both_kernels_compile_for_a_card(capability, shared_bytes, monkeypatch, 
     for dtype, size, softcap in [(torch.bfloat16, 128, None), (torch.float32, 256, 50.0)]:
         query, pool = torch.zeros(2, 32, size, dtype=dtype), torch.zeros(8, 9, size, dtype=dtype)
         attend_in_pool(query, pool, pool, table, rows, rows, 0.1, softcap)
-    assert [bool(kernel.asm["cubin"]) for kernel in kernels] == [True] * 3
+    for size, softcap, sinks in [(128, None, None), (256, 50.0, torch.zeros(32).bfloat16())]:
+        query, keys = torch.zeros(2, 32, size).bfloat16(), torch.zeros(2, 8, size).bfloat16()
+        attend_in_tiles(query, keys, keys, rows, rows, rows, 64, 0.1, softcap, sinks)
+    silu_times(rotate(query[None], keys[0], keys[0]), query)
+    assert [bool(kernel.asm["cubin"]) for kernel in kernels] == [True] * 7
     assert max(kernel.metadata.shared for kernel in kernels) <= shared_bytes
 
 
@@ -83,3 +137,5 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     check_readout()
     check_attention()
+    check_models()
+    check_a_gate_that_is_not_only_multiplied()

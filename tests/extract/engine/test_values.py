@@ -150,7 +150,8 @@ def test_on_an_accelerator(device, dtype, tolerance, folder, network, cli):
     found = cli("sql", "SELECT logprob FROM tokens ORDER BY request_id, position", "--format", "json").rows
     expected = [value for text in TEXTS for value in plain_continuation(network, "", text)]
     assert [row["logprob"] for row in found] == approx(expected, abs=tolerance)
-    engine = {"cuda": "prefix tree, fused norms", "mps": "prefix tree"}[device]
+    tuning = {("cuda", "float32"): ", fused norms", ("cuda", "bfloat16"): ", fused layers"}.get((device, dtype), "")
+    engine = f"prefix tree{tuning}"
     assert cli("sql", "SELECT engine FROM runs", "--format", "json").rows == [{"engine": engine}]
 
 
