@@ -94,6 +94,17 @@ class Serving:
                 yield f"The model behind {worker} changed. Its results come from {' and '.join(ids)}."
             if n_refused:
                 yield f"{worker} refused {n_refused:,} requests."
+        # A chat template may open the thinking unseen. Then only its closing mark shows it.
+        cut = self.connection.sql(f"""
+            SELECT worker, count(*) FILTER (finish_reason = 'length' AND thinking IS NULL) AS n
+            FROM {self._replies} AND decoding IS NOT NULL AND messages IS NOT NULL
+            GROUP BY worker HAVING n > 0 AND count(thinking) > 0 ORDER BY worker
+        """)
+        for worker, n in cut.fetchall():
+            yield (
+                f"{worker} gave {n:,} replies that reached the token limit with no thinking set apart, while others "
+                "have some. They count as answers, but may be unfinished thinking."
+            )
         own_options = pl.col("options").filter(step="").sum()
         totals = self._choices.group_by("worker").agg(pl.len(), pl.sum("unparsed", "not_observed"), of=own_options)
         for worker, n, unparsed, not_observed, options in totals.sort("worker").rows():

@@ -17,6 +17,7 @@ from logitbook.extract.backends.backend import Deliver
 from logitbook.extract.design import Design
 from logitbook.extract.engine.encoding import Text
 from logitbook.extract.generation.decoding import Decoding
+from logitbook.extract.models.kinds import Style
 from logitbook.extract.pending import Pending
 from logitbook.extract.progress import start
 from logitbook.extract.served.budget import Budget
@@ -44,6 +45,8 @@ _REMARKS = {
     "refused": "refused %s requests. They are stored with the finish reason `refused`.",
     "bare": "gave no log-probabilities in %s results, so those are null.",
     "unparsed": "gave %s replies that name no option. They count as wrong.",
+    "cut": "gave %s replies that reached the token limit with no thinking set apart, while others have some. "
+    "They may be unfinished thinking. Raise --max-new-tokens, or let the server set thinking apart.",
     "unscored": "gave no log-probability for the first token of %s texts. "
     "If its server adds no start token, give one with --start-text.",
 }
@@ -72,6 +75,7 @@ class Served:
         self._store = store
         self._budget = budget
         self._remarked: dict[str, set[bytes]] = defaultdict(set)  # the calls that each remark is about
+        self._has_thought = False
         self._answers_in_text = model.answers_in_text(design)
 
     def room(self) -> Boundless:
@@ -145,6 +149,7 @@ class Served:
             progress.update(len(rows))
             self._flag_changes(rows, known_ids)
             for row in rows:
+                self._has_thought |= row.get("thinking") is not None
                 for remark in self._remarks(row, detail):
                     self._remarked[remark].add(row["input"][-KEY_BYTES:])
 
@@ -154,7 +159,8 @@ class Served:
                 Dispatcher(client, self._model.endpoint.concurrency, self._budget, save).run(blocks)
         finally:
             for remark, calls in self._remarked.items():
-                log.warning(f"%s {_REMARKS[remark]}", self._model.name, f"{len(calls):,}")
+                if remark != "cut" or self._has_thought:
+                    log.warning(f"%s {_REMARKS[remark]}", self._model.name, f"{len(calls):,}")
             self._remarked.clear()
 
     def _flag_changes(self, rows: Iterable[Row], known_ids: set[str]) -> None:
@@ -173,6 +179,8 @@ class Served:
         elif "text" in row:
             yield from ["bare"] * bool(detail.top_k and "tokens" not in row)
             yield from ["unparsed"] * (row.get("chosen", False) is None)
+            if self._design.generates and self._model.style() is Style.CHAT:
+                yield from ["cut"] * (row["finish_reason"] == "length" and row["thinking"] is None)
         elif "tokens" in row and row["n_tokens"] < len(row["tokens"]) and self._design.settings.start_token != "never":
             yield "unscored"
 

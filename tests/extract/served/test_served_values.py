@@ -141,6 +141,16 @@ def test_thinking_that_the_prompt_opened_is_set_apart(server, prompt, api):
     assert rows.select("thinking", "text").rows() == [("Well so", "Cod")]
 
 
+@pytest.mark.parametrize(("other", "is_doubted"), [("Well</think> Cod", True), ("Cod", False)])
+def test_a_reply_that_may_be_cut_off_in_opened_thinking_is_counted(server, caplog, other, is_doubted):
+    server.says = {"a": other, "b": "Well so " * 9}.get
+    logitbook.generate(["a", "b"], "openai:tiny", max_new_tokens=8, alternatives=0, name="r", **server.options)
+    assert ("1 replies that reached the token limit" in caplog.text) == is_doubted
+    caplog.clear()
+    logitbook.analyze("r", metric="words")
+    assert ("1 replies that reached the token limit" in caplog.text) == is_doubted
+
+
 def test_an_answer_may_speak_of_the_closing_mark(server):
     server.says = lambda prompt: "End with </think> there."
     assert logitbook.generate(["a"], "openai:tiny", alternatives=0, **server.options)["thinking"].item() is None
