@@ -58,6 +58,16 @@ class Chain:
         rows = self._stored(f"trial_id, item, {PROMPT}, text, factors", self.design, self.scorer)
         return [Output(trial, item, prompt, text.strip(), factors) for trial, item, prompt, text, factors in rows]
 
+    def prompts(self) -> dict[int, tuple[str, str | None]]:
+        """The context and messages of each of the run's trials, if it has been recorded."""
+        if not self.store.path.exists():
+            return {}
+        with self.store.read(copy_if_busy=True, views=()) as connection:
+            rows = connection.execute(
+                "SELECT trial_id, context, messages FROM raw_requests WHERE design = ?", [self.design]
+            )
+            return {trial: (context, messages) for trial, context, messages in rows.fetchall()}
+
     def generate(
         self, purpose: str, model: AnyModel, asks: Sequence[Ask], settings: WritingSettings, usual_length: int
     ) -> list[tuple[str, bool]]:

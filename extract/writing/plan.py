@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
@@ -22,6 +22,8 @@ from logitbook.store.keys import digest
 
 VERSION = 1  # Raise it when the same tasks are worded or decoded otherwise.
 MOST_GENERATIONS = 5_000_000
+
+Prompts = Mapping[int, tuple[str, str | None]]  # each trial's context and messages
 
 
 class Plan:
@@ -83,8 +85,8 @@ class Plan:
     def key(self, *parts: object) -> str:
         return digest(self.family, self.limit, parts)
 
-    def design(self, style: Style, key: str, answer: Callable[[str], str]) -> Design:
-        return self._design(self._trials(style, answer), key)
+    def design(self, style: Style, key: str, answer: Callable[[str], str], recorded: Prompts) -> Design:
+        return self._design(self._trials(style, answer, recorded), key)
 
     def given_design(self, writer: str) -> Design:
         trials = (
@@ -98,7 +100,7 @@ class Plan:
         facts = {"family": self.family, "limit": self.limit, "data": self.data, "notes": self.notes}
         return design_of(trials, self.study, self.settings, key=key, **facts)  # type: ignore[arg-type]
 
-    def _trials(self, style: Style, answer: Callable[[str], str]) -> Iterator[Trial]:
+    def _trials(self, style: Style, answer: Callable[[str], str], recorded: Prompts) -> Iterator[Trial]:
         settings, repeats, decoding = self.settings, _repeats(self._all, self._kept), lru_cache(4096)(Decoding)
         for number in self._kept:
             if (task := self._all[number]).ask is None:
@@ -107,8 +109,10 @@ class Plan:
             limits = settings.max_new_tokens or task.max_new_tokens, stop + (settings.stop or ()), settings.marks
             for offset, (name, decoder, sample) in enumerate(self._draws):
                 own = decoding(decoder, *limits, settings.seed, sample, repeats[number], skips_blanks)
+                trial = number * len(self._draws) + offset
+                context, messages = recorded.get(trial, (context, messages))
                 request = Request(context, "", messages, beside(task.factors, {"decoder": name}), decoding=own)
-                yield Trial(task.dataset, task.item, [request], task.where, number * len(self._draws) + offset)
+                yield Trial(task.dataset, task.item, [request], task.where, trial)
 
 
 def _rank(decoder: str) -> tuple[int, str]:

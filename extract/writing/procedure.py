@@ -33,7 +33,7 @@ class Procedure:
 
     def preview(self, snapshot: AnyModel) -> Preview:
         key = self._chain_of(snapshot).design
-        design = self._plan.design(snapshot.style(), key, lambda question: f"[its answer to: {question}]")
+        design = self._plan.design(snapshot.style(), key, lambda question: f"[its answer to: {question}]", {})
         return preview(Job(design, snapshot, self._chain.place))
 
     def try_out(self, scorers: Iterable[object]) -> None:
@@ -53,7 +53,9 @@ class Procedure:
             "explanation", snapshot, list(map(Ask, questions)), self._plan.settings, _TOKENS_AN_ANSWER
         )
         answers = {question: text for question, (text, _) in zip(questions, replies, strict=True)}
-        design = self._plan.design(snapshot.style(), chain.design, answers.__getitem__)
+        # A shard on other hardware may explain in other words. A run keeps the prompts that it was recorded with.
+        recorded = chain.prompts() if questions else {}
+        design = self._plan.design(snapshot.style(), chain.design, answers.__getitem__, recorded)
         outcome = Job(design, snapshot, chain.place).execute(chain.show_progress)
         self._written.append(chain)
         if self._sequel:

@@ -35,6 +35,7 @@ from logitbook.extract.models.label import Label
 from logitbook.extract.studies import content_control, generate, numerical_planning, paraphrase
 from logitbook.extract.studies.planning_items import Cut, cuts
 from logitbook.extract.writing import instruments, judges, procedure, published
+from logitbook.extract.writing.chain import Chain
 from logitbook.extract.writing.importing import read_outputs
 from logitbook.extract.writing.plan import Plan
 from logitbook.extract.writing.settings import WritingSettings
@@ -125,6 +126,20 @@ def test_the_syntax_prompt_holds_the_models_own_explanation():
     assert not outputs.filter(pl.col("prompt").str.contains(pl.col("reference"), literal=True))["item"].to_list()
     copying = logitbook.analyze("run", metric="copy_rate").group_by("model").agg(pl.mean("estimate")).sort("model")
     assert copying.rows() == [("LlamaForCausalLM", 0), ("copy", 1)]
+
+
+def test_shards_that_were_explained_in_other_words_are_completed_with_one_set_of_prompts(model, monkeypatch, column):
+    def extract(explanation, **place):
+        monkeypatch.setattr(Chain, "generate", lambda _, __, ___, asks, *rest: [(explanation, False)] * len(asks))
+        asked = {"methods": "syntax", "shots": 0, "limit": 2, "max_new_tokens": 1, "progress": False}
+        logitbook.extract("paraphrase", EXAMPLES / "paraphrases.csv", model=model, **asked, **place)
+
+    extract("It asks.", store="first", shard=(1, 2))
+    extract("It tells.", store="second", shard=(2, 2))
+    logitbook.merge("first", "second")
+    assert column("SELECT n_requests - n_stored FROM runs WHERE model = 'tiny'") == [1]
+    extract("It tells.")
+    assert column("SELECT contains(prompt, 'It asks.') FROM generations WHERE model = 'tiny'") == [True, True]
 
 
 @pytest.mark.skipif("NLTK_DATA" not in os.environ, reason="the parser's model is not installed")
