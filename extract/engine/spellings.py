@@ -1,7 +1,7 @@
 """Each token's text. Working that out takes up to a second, so models with one tokenizer share it."""
 
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,9 @@ from logitbook.store.keys import digest
 
 @dataclass(frozen=True)
 class Spellings:
-    definition: str  # a hash of the whole tokenizer
     eos: int | None
     anchor: int  # any ordinary token, since decoders drop the space at the start of a text
-    backend: Any = field(compare=False)
+    backend: Any
 
     @cached_property
     def pieces(self) -> dict[int, str]:
@@ -48,9 +47,3 @@ class Spellings:
         mask = np.zeros(n_logits, np.float32)
         mask[ids[ids < n_logits]] = 1
         return mask
-
-
-@lru_cache(maxsize=4)
-def shared(spellings: Spellings) -> Spellings:
-    """An equal one from before, if there is one, with all that it has worked out."""
-    return spellings

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from logitbook.extract.engine.spellings import Spellings, shared
+from logitbook.extract.engine.spellings import Spellings
 from logitbook.extract.engine.splicing import encode_sorted, splits_at_spaces
 from logitbook.extract.models.kinds import Kind
 from logitbook.store.errors import InputError
-from logitbook.store.keys import digest
 
 _SETTING_SPECIAL_TOKENS = Lock()  # Models with one tokenizer share its copy.
 
 
 @lru_cache(maxsize=4)
-def _bare(parse: Any, definition: str) -> tuple[Any, Any]:
-    """(A copy of the tokenizer that adds and cuts nothing, a sample of what the original puts around a text)"""
+def _shared(parse: Any, definition: str, eos: int | None) -> tuple[Spellings, list[int], list[int]]:
+    """(Spellings by a copy of the tokenizer that adds and cuts nothing, the original's ids before and after a text)"""
     backend = parse(definition)
     backend.no_padding()
     backend.no_truncation()
     sample = backend.encode("a")
     backend.post_processor = None  # It would trim white space from the offsets.
-    return backend, sample
+    inner = [index for index, sequence in enumerate(sample.sequence_ids) if sequence is not None]
+    return Spellings(eos, sample.ids[inner[-1]], backend), sample.ids[: inner[0]], sample.ids[inner[-1] + 1 :]
 
 
 class Vocabulary:
@@ -35,16 +35,11 @@ class Vocabulary:
         self.config = config
         self.kind = kind
 
-        definition = tokenizer.backend_tokenizer.to_str()
-        self._backend, sample = _bare(tokenizer.backend_tokenizer.from_str, definition)
-        inner = [index for index, sequence in enumerate(sample.sequence_ids) if sequence is not None]
-        self.prefix: list[int] = sample.ids[: inner[0]]
-        self.suffix: list[int] = sample.ids[inner[-1] + 1 :]
-        self._anchor: int = sample.ids[inner[-1]]
-
         self.eos: int | None = tokenizer.eos_token_id
         self.bos: int | None = self.eos if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-        self.spellings = shared(Spellings(digest(definition), self.eos, self._anchor, self._backend))
+        original = tokenizer.backend_tokenizer
+        self.spellings, self.prefix, self.suffix = _shared(original.from_str, original.to_str(), self.eos)
+        self._backend, self._anchor = self.spellings.backend, self.spellings.anchor
         declared = end_tokens, getattr(config.get_text_config(), "eos_token_id", None), self.eos
         self.ends: set[int] = {token for ids in declared if ids is not None for token in np.ravel(ids).tolist()}
         self.mask: int | None = tokenizer.mask_token_id
