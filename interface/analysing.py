@@ -19,6 +19,7 @@ from logitbook.analysis.stacking import stack
 from logitbook.analysis.study import Analysis
 from logitbook.analysis.variance import variance_components
 from logitbook.extract.data.text_file import AUTO
+from logitbook.extract.keywords import checked
 from logitbook.own_tables import is_file_name, names_in, own_table
 from logitbook.querying import sql
 from logitbook.store import DEFAULT_STORE, InputError, Store
@@ -29,6 +30,7 @@ Names = str | Sequence[str] | None  # a list, or one text with commas
 _USUAL_SOURCES = ("template", "seed")
 
 
+@checked
 def analyze(source: Any, *, table: str = "estimates", **options: Any) -> pl.DataFrame:
     """The estimates of a run, or of all runs of a study, one a row. `table` names another of the study's tables.
 
@@ -43,6 +45,7 @@ def analyze(source: Any, *, table: str = "estimates", **options: Any) -> pl.Data
     return stack_tables([results(observations, analysis, table) for observations, analysis in found])
 
 
+@checked
 def compare(
     *sources: Any,
     between: str | None = None,
@@ -73,6 +76,7 @@ def compare(
     return (comparison.disagreements if disagreements else comparison.compare)(observations, sides)
 
 
+@checked
 def variance(source: Any, *, of: Names = None, seed: int = 0, **options: Any) -> pl.DataFrame:
     """How much of a score's variance is due to each factor in `of` (default: item, template, seed) and their pairs.
 
@@ -86,6 +90,7 @@ def variance(source: Any, *, of: Names = None, seed: int = 0, **options: Any) ->
     return variance_components(observations, factors or ["item", *present], seed)
 
 
+@checked
 def regress(
     formula: str,
     source: Any = None,

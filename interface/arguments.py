@@ -27,13 +27,6 @@ def _setting(text: str) -> tuple[str, str]:
     return name.replace("-", "_"), value if has_own_escapes else _unescaped(value)
 
 
-def _shard(text: str) -> tuple[int, int]:
-    first, _, second = text.partition("/")
-    if not (first.isdecimal() and second.isdecimal()):
-        raise ArgumentTypeError(f"expected I/N, such as 1/4, not {text!r}")
-    return int(first), int(second)
-
-
 def _option(command: Any, flag: str, metavar: str, meaning: str, **details: Any) -> None:
     """Its default is that of the Python verb."""
     command.add_argument(flag, default=SUPPRESS, metavar=metavar, help=meaning, **details)
@@ -82,7 +75,7 @@ def _add_model_options(command: ArgumentParser, *, required: bool = True) -> Non
     add("--model", action="append", required=required, help=models)
     add("--name", help="the run's name (default: from the study and the data)")
     add("--dry-run", action="store_true", help="show sample prompts and counts, and compute nothing")
-    add("--shard", type=_shard, metavar="I/N", help="compute only the Ith of N parts, to merge later")
+    add("--shard", metavar="I/N", help="compute only the Ith of N parts, to merge later")
     add("--dtype", default=SUPPRESS, help="float32, bfloat16 or float16 (default: never coarser than the checkpoint)")
     _option(command, "--device-map", "MAP", "spread the model over GPUs: auto, balanced or sequential")
     _option(command, "--workers", "N", "run N replicas on Ray, one for each GPU", type=int)

@@ -83,6 +83,7 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def _extraction(arguments: Namespace) -> Extraction:
+    from logitbook.extract.keywords import understood
     from logitbook.extraction import Extraction
     from logitbook.models import MODEL_OPTIONS
 
@@ -95,7 +96,8 @@ def _extraction(arguments: Namespace) -> Extraction:
     if stops := [*(value for name, value in arguments.set if name == "stop"), *given.get("stop", [])]:
         settings["stop"] = stops
     return Extraction(
-        **among(["study", "data", "model", "store", "name", "limit", "dry_run", "model_info", "shard"]),
+        **among(["study", "data", "model", "store", "name", "limit", "dry_run", "model_info"]),
+        shard=understood("shard", given.get("shard")),
         progress=not arguments.quiet,
         model_options=among(MODEL_OPTIONS),
         settings=settings,

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from logitbook.extract.keywords import checked
 from logitbook.frames import frame
 from logitbook.store import DEFAULT_STORE, InputError, Store, exporting, merging, removal
 
@@ -16,12 +17,14 @@ Address = str | PathLike[str]
 Names = str | Sequence[str]
 
 
+@checked
 def merge(*sources: Address | Iterable[Address], store: Address = DEFAULT_STORE) -> pl.DataFrame:
     """Add other stores' runs and results. Neither their order nor a repeat changes the outcome."""
     paths = [path for given in sources for path in ([given] if isinstance(given, str | PathLike) else given)]
     return frame(merged(paths, store))
 
 
+@checked
 def export(
     out: Address = "export",
     *,
@@ -34,6 +37,7 @@ def export(
     return frame(exported(out, views, runs, format, store))
 
 
+@checked
 def remove(runs: Names, *, models: Names = (), store: Address = DEFAULT_STORE) -> pl.DataFrame:
     """Delete runs, or some of their models, for good. Results that another run uses are kept."""
     return frame(removed(runs, models, store, lambda _: True))

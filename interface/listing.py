@@ -5,6 +5,7 @@ from dataclasses import MISSING, fields
 from inspect import get_annotations
 from typing import TYPE_CHECKING
 
+from logitbook.extract.keywords import checked
 from logitbook.extract.studies import STUDIES
 from logitbook.extract.study_file import find_study
 from logitbook.extract.training.recipe import Recipe
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+@checked
 def studies(study: str | None = None) -> pl.DataFrame:
     """The built-in studies, or one study's settings."""
     return frame(study_rows(study))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
+from logitbook.extract.keywords import checked
 from logitbook.store import DEFAULT_STORE, InputError, LogitbookError, Store
 from logitbook.store.errors import explained
 from logitbook.store.instances import in_memory
@@ -30,6 +31,7 @@ STATUS_QUERY = """
 """
 
 
+@checked
 def sql(
     query: str,
     parameters: Sequence[Any] | Mapping[str, Any] | None = None,
@@ -116,6 +118,7 @@ def _require_reading(connection: duckdb.DuckDBPyConnection, query: str) -> None:
         raise InputError("Give one query that only reads, such as SELECT * FROM scores LIMIT 5.")
 
 
+@checked
 def status(*, store: str | PathLike[str] = DEFAULT_STORE) -> pl.DataFrame:
     """What is stored and what is missing, for each run and model. Spooled work is folded in if the store is free."""
     tidy(store)

@@ -5,9 +5,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from logitbook.extract.keywords import checked
 from logitbook.store import DEFAULT_STORE, Store
 
 
+@checked
 def report(
     *, store: str | PathLike[str] = DEFAULT_STORE, out: str | PathLike[str] = "report", figures: Sequence[str] = ()
 ) -> Path:
@@ -20,6 +22,7 @@ def report(
     return write_report(Store(store), Path(out), figures.split(",") if isinstance(figures, str) else figures)
 
 
+@checked
 def figures(run: str, *, store: str | PathLike[str] = DEFAULT_STORE) -> dict[str, Any]:
     """A run's Altair charts by name. They display in a notebook, and `.save("name.pdf")` writes SVG, PDF or PNG."""
     from logitbook.reports.site import charts_of

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from logitbook.extract.imports.measures import MEASURES
+from logitbook.extract.keywords import checked
 from logitbook.extract.study_file import find_study
 from logitbook.extract.trials import SweepStudy
 from logitbook.extract.writing.tasks import WritingStudy
@@ -20,6 +21,7 @@ DEMO_MODEL = "google/flan-t5-small"
 DEMO_DATA = Path(__file__).with_name("demo_data")
 
 
+@checked
 def extract(
     study: str | PathLike[str],
     data: Any = None,
@@ -31,16 +33,16 @@ def extract(
     dry_run: bool = False,
     progress: bool = True,
     model_info: Any = None,
-    shard: tuple[int, int] | None = None,
+    shard: Any = None,
     **settings: Any,
 ) -> pl.DataFrame:
     """Run a built-in study or a TOML study file, and return its rows of the `scores` or `generations` view.
 
     `data` is a file, a folder, a frame or a list. `model` is a name, a `Model`, a pair (transformers model, tokenizer),
-    or a list of these. Other keywords are `device`, `dtype`, `device_map`, `workers`, `ray`, `trust_remote_code`,
-    `allow_pickle`, those of a served model (`base_url`, `api`, `budget`...) and the settings that
-    `studies(study)` lists. A dry run returns its counts instead. The in-context
-    studies leave their long prompts out. Without polars, the result is an Arrow table.
+    or a list of these. `shard` is "1/4" or (1, 4).
+    Other keywords are `device`, `dtype`, `device_map`, `workers`, `ray`, `trust_remote_code`, `allow_pickle`, those of
+    a served model (`base_url`, `api`, `budget`...) and the settings that `studies(study)` lists. A dry run returns its
+    counts instead. The in-context studies leave their long prompts out. Without polars, the result is an Arrow table.
     """
     asked = Extraction(study, data, model, store, name, limit, dry_run, progress, model_info, shard).given(settings)
     rows = asked.perform()
@@ -64,6 +66,7 @@ def generate(data: Any, model: Any, **options: Any) -> pl.DataFrame:
     return extract("generate", data, model=model, **options)
 
 
+@checked
 def import_(
     data: Any,
     model: str | None = None,
@@ -87,6 +90,7 @@ def import_(
     return _stored(asked, rows, "measures" if recorded and recorded[0] == MEASURES else "generations")
 
 
+@checked
 def train(
     study: str | PathLike[str],
     data: Any = None,
@@ -106,6 +110,7 @@ def train(
     return frame(asked.train(out))
 
 
+@checked
 def answer(
     data: Any,
     model: str | PathLike[str],
@@ -118,6 +123,7 @@ def answer(
     return frame(Extraction("pinto", data, model, store, progress=progress).given(settings).answer())
 
 
+@checked
 def demo(
     model: Any = DEMO_MODEL,
     *,

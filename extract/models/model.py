@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from logitbook.extract.data.values import as_text
+from logitbook.extract.keywords import checked
 from logitbook.extract.models import hub
 from logitbook.extract.models.checkpoint import Checkpoint
 from logitbook.extract.models.cluster import Cluster
@@ -29,6 +30,7 @@ class Model:
     A served model takes `base_url` and the other keywords of docs/served.md instead.
     """
 
+    @checked
     def __init__(
         self,
         source: Any,
