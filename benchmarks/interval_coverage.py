@@ -101,6 +101,16 @@ def classes(rng, estimator, items, repeats):
     return limits(estimator(labels, predicted, item), truth)
 
 
+def biased_seeds(rng, seed_sd):
+    """Each seed favours one of two labels. Either way lowers its F1, so the seeds' scores are skewed."""
+    noise, clusters = crossed(rng, 100, 5, seed_sd)
+    labels = (rng.random(100) < 0.5)[clusters["item"]]
+    biases, weights = np.polynomial.hermite_e.hermegauss(100)
+    recall = special.ndtr((1.5 + seed_sd * biases) / math.sqrt(2))  # Reversed, it is the other label's.
+    truth = np.average(2 * recall / (2 + recall - recall[::-1]), weights=weights)
+    return limits(analysis.macro_f1(labels, np.where(labels, 1.5, -1.5) + noise > 0, clusters), truth)
+
+
 def squared_error(rng, items, repeats):
     noise, clusters = crossed(rng, items, repeats, 0)
     return limits(analysis.mse(noise, np.zeros(len(noise)), clusters["item"]), 2)
@@ -200,6 +210,7 @@ CASES = [
         for estimator in (analysis.balanced_accuracy, analysis.macro_f1)
         for data, items, repeats in [("40 items, 3 unequal classes", 40, 1), ("100 clusters of 5", 100, 5)]
     ),
+    Case("macro_f1", "100 items x 5 seeds that favour a label", partial(biased_seeds, seed_sd=0.7), True, 4),
     Case("mse", "50 items", partial(squared_error, items=50, repeats=1)),
     Case("mse", "40 clusters of 5", partial(squared_error, items=40, repeats=5)),
     *(
@@ -245,6 +256,8 @@ CASES = [
         ]
     ),
 ]
+# These are shown, and known to miss the goal.
+SHORT = [Case("macro_f1", "100 items x 5 seeds that do so strongly", partial(biased_seeds, seed_sd=1.5), True, 4)]
 
 
 def main() -> int:
@@ -254,10 +267,11 @@ def main() -> int:
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     rows = []
-    for case in (case for case in CASES if arguments.only in case.estimator):
+    for case in (case for case in CASES + SHORT if arguments.only in case.estimator):
         coverage = case.coverage(repeats := arguments.repeats // case.cost)
         is_met = coverage >= 0.93 and (coverage <= 0.97 or case.is_discrete)
-        rows.append([case.estimator, case.data, repeats, f"{coverage:.1%}" + ("" if is_met else " (missed)")])
+        remark = "" if is_met else " (short)" if case in SHORT else " (missed)"
+        rows.append([case.estimator, case.data, repeats, f"{coverage:.1%}{remark}"])
     print(tabulate(rows, ["Interval", "Data", "Repeats", "Coverage"], "github"))
     return any("missed" in row[-1] for row in rows)
 
