@@ -36,6 +36,7 @@ def attend_in_tiles(
             *(n_nodes - n_queries, n_queries, scale, softcap or 0.0, n_heads, n_key_heads, key_size, value_size),
             *(padded_size(key_size), padded_size(value_size), tile_size, 64 if key_size <= 128 else 32),
             num_stages=2,
+            enable_fp_fusion=True,
         )
     return output
 

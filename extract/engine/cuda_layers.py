@@ -19,7 +19,8 @@ def fuse_layers(roots: Iterable[nn.Module]) -> None:
     for module in [module for root in roots for module in root.modules()]:
         if hasattr(module, "_hf_hook"):  # Its weights may be elsewhere.
             continue
-        module.__class__ = _with_fused_rotation(type(module))
+        layer: type = type(module)
+        module.__class__ = _with_fused_rotation(layer)
         if _has_silu_gate(module):
             _fuse_gate(module)
 

@@ -18,6 +18,7 @@ def rotate(states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         _rotate[triton.cdiv(n_rows, _ROWS),](
             *(states, cos.contiguous(), sin.contiguous(), output, n_rows, n_heads, len(cos) * n_tokens),
             *(size // 2, triton.next_power_of_2(size // 2), _ROWS),
+            enable_fp_fusion=True,
         )
     return output.transpose(1, 2)
 
@@ -39,7 +40,9 @@ def silu_times(gate: Tensor, up: Tensor) -> Tensor:
     gate = gate.contiguous()
     output = torch.empty_like(gate)
     with torch.cuda.device_of(gate):
-        _silu_times[triton.cdiv(gate.numel(), _ELEMENTS),](gate, up.contiguous(), output, gate.numel(), _ELEMENTS)
+        _silu_times[triton.cdiv(gate.numel(), _ELEMENTS),](
+            gate, up.contiguous(), output, gate.numel(), _ELEMENTS, enable_fp_fusion=True
+        )
     return output
 
 

@@ -21,6 +21,7 @@ def reduce_logits(
             *(logits, rows.contiguous(), targets.contiguous(), boundaries, readings, maxima, readings.stride(0)),
             *(width, block, _STEP, LOGIT, RANK, LOG_NORMALIZER, ENTROPY, BOUNDARY),
             num_warps=8,
+            enable_fp_fusion=True,
         )
     return maxima
 

@@ -29,6 +29,7 @@ def attend_in_pool(
         *(query, keys, values, output, table, lanes, positions, table.stride(0), n_slots, scale),
         *(softcap or 0.0, *sizes, *map(padded_size, sizes), block),
         num_stages=2,
+        enable_fp_fusion=True,
     )
     return output
 

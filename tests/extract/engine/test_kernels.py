@@ -97,6 +97,7 @@ def test_the_kernels():
     assert ran.returncode == 0, ran.stderr.decode()
 
 
+@pytest.mark.filterwarnings("error::UserWarning:triton")
 @pytest.mark.parametrize(("capability", "shared_bytes"), [(86, 99 << 10), (90, 227 << 10)], ids=["A10", "H100"])
 def test_the_kernels_compile_for_a_card(capability, shared_bytes, monkeypatch, tmp_path):
     """Down to machine code, which needs no card. The interpreter accepts more than the compiler does."""
