@@ -35,7 +35,6 @@ def variables(table: pl.DataFrame, formulas: Sequence[Formula]) -> pl.DataFrame:
     """The formulas' columns under the formulas' spellings, as numbers or as categories."""
     chosen: dict[str, pl.Series] = {}
     for formula in formulas:
-        chosen |= {name: column(table, name).cast(pl.String) for name in formula.groups if name not in chosen}
         for name in formula.variables:
             values = column(table, name)
             is_computed = name in formula.response or name in formula.operands
@@ -100,7 +99,7 @@ def make_design(formula: Formula, table: pl.DataFrame) -> Design:
         limit = "It needs at least one term, and more rows than terms"
         raise InputError(f"The design has {len(table):,} complete rows and {width:,} terms. {limit}.")
     if outcome.shape[1] != 1:
-        raise InputError("A formula needs one response. For a sum, write I(a + b).")
+        raise InputError("The left of ~ should give one number for each row.")
     for name, values in (*outcome.items(), *predictors.items()):
         if wrong := np.count_nonzero(~np.isfinite(values.to_numpy(float))):
             raise InputError(

@@ -19,10 +19,10 @@ MOST_INNER_CELLS = 5_000_000
 _ADVICE = "For other designs, leave the random terms out and use --cluster, as in --cluster participant,item."
 
 
-def fit_mixed(design: Design, random: list[Random], table: pl.DataFrame) -> Fit:
+def fit_mixed(design: Design, random: list[Random], table: pl.DataFrame, ids: dict[str, pl.Series]) -> Fit:
     """Slopes and an intercept for one group, with intercepts nested in it. Or only intercepts, which may be crossed."""
     codes = {
-        effect: pl.DataFrame([table[name] for name in effect.group]).to_struct().rank("dense").to_numpy() - 1
+        effect: pl.DataFrame({name: ids[name] for name in effect.group}).to_struct().rank("dense").to_numpy() - 1
         for effect in random
     }
     for effect, own in codes.items():

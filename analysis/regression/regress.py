@@ -16,7 +16,7 @@ from logitbook.analysis.regression.formula import Formula, parse_formula, shown,
 from logitbook.analysis.regression.held_out import held_out_gain
 from logitbook.analysis.regression.mixed import fit_mixed
 from logitbook.store.errors import InputError, require_known
-from logitbook.store.text.names import ITEM_COLUMNS
+from logitbook.store.text.names import ITEM_COLUMNS, normal
 
 log = logging.getLogger(__name__)
 
@@ -50,13 +50,14 @@ def regress(
 
     table = with_versions_as_one_item(table)
     values = variables(table, formulas)
-    named = _named_clusters(table, cluster or ())
-    used = {find(table, name) for name in [*values.columns, *(cluster or ())]}
+    units = formulas[0].groups or ([] if not cluster or list(cluster) == ["none"] else cluster)
+    named = _named_clusters(table, units)
+    used = {find(table, name) for name in [*values.columns, *units]}
     apart = [name for name in (find(table, "run"), find(table, "model")) if name and name not in used]
     if find(table, "model") in used and find(table, "run") in apart and _one_run_a_model(table):
         apart = []
     keys = [column(table, name) for name in dict.fromkeys([*apart, *by])]
-    complete = complete_rows(values.with_columns(ids.alias(ids.name) for ids in named if ids.name not in values))
+    complete = complete_rows(pl.DataFrame({own.name: own for own in [*named, *values]}))
     if not complete.any():
         raise InputError("No row has all the values that the formula needs.")
 
@@ -64,7 +65,7 @@ def regress(
     groups = groups.with_row_index("rows").filter(complete).group_by(groups.columns).agg("rows").sort(groups.columns)
     tables = []
     for rows in groups["rows"]:
-        clusters = _usual_clusters(table, rows) if cluster is None else [ids[rows] for ids in named]
+        clusters = _usual_clusters(table, rows) if cluster is None and not named else [ids[rows] for ids in named]
         results = _results(formulas, values[rows], family, clusters, seed)
         found = pl.DataFrame(list(results), _COLUMNS).fill_nan(None)
         labels = [key[[rows[0]] * len(found)].alias(free_name(key.name, found.columns)) for key in keys]
@@ -88,10 +89,8 @@ def _usual_clusters(table: pl.DataFrame, rows: pl.Series) -> list[pl.Series]:
 
 
 def _named_clusters(table: pl.DataFrame, names: Sequence[str]) -> list[pl.Series]:
-    if list(names) == ["none"]:
-        return []
     chosen = [column(table, name) for name in dict.fromkeys(names)]
-    return [_across_datasets(table, ids) if ids.name.lower() in ITEM_COLUMNS else ids for ids in chosen]
+    return [_across_datasets(table, ids) if normal(ids.name) in ITEM_COLUMNS else ids for ids in chosen]
 
 
 def _across_datasets(table: pl.DataFrame, ids: pl.Series) -> pl.Series:
@@ -105,9 +104,12 @@ def _across_datasets(table: pl.DataFrame, ids: pl.Series) -> pl.Series:
 def _results(
     formulas: list[Formula], values: pl.DataFrame, family: str, clusters: list[pl.Series], seed: int
 ) -> Iterator[dict[str, Any]]:
+    """With random terms, the `clusters` are their groups."""
     design, *baseline = (make_design(formula, values) for formula in formulas)
-    random = formulas[0].random
-    fit = fit_mixed(design, random, values) if random else fit_fixed(design, family, clusters)
+    if random := formulas[0].random:
+        fit = fit_mixed(design, random, values, dict(zip(formulas[0].groups, clusters, strict=True)))
+    else:
+        fit = fit_fixed(design, family, clusters)
     if fit.failure or fit.remark:
         log.warning("%s: %s.", shown(formulas[0].fixed.replace("1 + ", "", 1)), fit.failure or fit.remark)
     common = {"n": len(values), "n_clusters": fit.n_clusters, "converged": not fit.failure}

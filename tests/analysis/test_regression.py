@@ -115,6 +115,8 @@ def test_the_held_out_gain_is_near_its_known_value_and_on_identical_rows():
         ("y ~ I(`open('made', 'w')`)", "no column"),
         ("y ~ `x", "Cannot read the formula"),
         ("y ~ I(9^9^9)", "Cannot read the formula"),
+        ("y) + I(hit ~ x", "Cannot read the formula"),
+        ("y:hit ~ x", "For a product"),
         ("y ~ knid", "Did you mean 'kind'"),
         ("y ~ log(x)", "not finite"),
         ("y ~ x + I(2 * x)", "follows from the others"),
@@ -189,3 +191,22 @@ def test_a_column_named_like_a_pattern_is_a_column_like_any_other(name, verb):
     plain, found = (verb([{"y": n**2, "x": n // 6, own: n % 2} for n in range(12)], own) for own in ("g", name))
     assert found.rows() == plain.rows()
     assert found.columns == [f"factor_{name}" if own == "g" else own for own in plain.columns]
+
+
+@pytest.mark.parametrize(
+    "response", ["y - hit", "(y-hit)", "y + hit", "y^2", "-y", "-1000/y", "y * `hit`", "exp(y) - exp(hit)", "y > 1"]
+)
+def test_the_left_of_a_formula_is_arithmetic(table, response):
+    outcome = table.to_pandas().eval(response.replace("^", "**")).astype(float)
+    fit = logitbook.regress(f"{response} ~ x", table, baseline="1")
+    assert fit["estimate"][:2].to_list() == approx(np.polyfit(table["x"], outcome, 1)[::-1])
+
+
+@pytest.mark.parametrize("fixed", ["y ~ x", "y ~ x + item"])
+def test_a_random_items_id_belongs_to_its_data_set(table, fixed):
+    rows = table[:400].with_columns(dataset=pl.col("item") // 10, item=pl.col("item") % 10, whole="item")
+    fit = logitbook.regress(f"{fixed} + (1 | item)", rows)
+    peer = smf.mixedlm(fixed, rows.to_pandas(), groups="whole").fit()
+    assert fit["n_clusters"][0] == 20
+    assert fit["estimate"][:-2].to_list() == approx(peer.fe_params.to_list(), rel=1e-3)
+    assert by_term(fit, "estimate")["sd(residual)"] == approx(peer.scale**0.5, rel=1e-3)
