@@ -81,7 +81,11 @@ def parse_formula(text: str) -> Formula:
     fixed = _RANDOM.sub("", terms)
 
     checker = _Checker(text)
-    checker.check(response)
+    if not isinstance(checker.check(response), ast.Name | ast.Call):
+        response = f"I({response})"  # On this side, a - b is arithmetic. Formulaic would read it as terms.
+        checker.check(response)
+    if ":" in response:
+        raise InputError(f"In {text!r}, the left of ~ is arithmetic. For a product, write a * b.")
     outcomes = list(checker.variables)
     for part in (fixed, *(effect.terms for effect in random)):
         checker.check(part)
@@ -106,7 +110,7 @@ class _Checker:
         self.operands: set[str] = set()
         self._formula = formula
 
-    def check(self, terms: str) -> None:
+    def check(self, terms: str) -> ast.expr:
         try:
             # Quotes, brackets and comments could hide code from this reading that Formulaic would find.
             if re.search(r"[^\w\s+\-*/:^().,=<>!]", terms):
@@ -121,6 +125,7 @@ class _Checker:
                 f"Cannot read the formula {self._formula!r}. It may hold columns, numbers, + - * / : ^, (1 | group) "
                 f"and {', '.join(FUNCTIONS)}. Put `backticks` around a name with other signs or spaces."
             ) from None
+        return tree
 
     def _visit(self, node: ast.expr) -> None:
         match node:
