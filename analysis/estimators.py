@@ -74,7 +74,7 @@ def _estimate(metric: Metric, x: Any, y: Any, clusters: Any) -> Estimate:
 def _statistic(metric: Metric, x: Any, y: Any, clusters: Any) -> Jackknife:
     values = [numbers(_series(column)) for column in (x, y)]
     if isinstance(clusters, Mapping) or hasattr(clusters, "columns"):
-        ids = [own.alias(free_name(own.name)) for own in as_frame(clusters)]
+        ids = [own.alias(free_name(own.name)) for own in as_frame(clusters, with_index=False)]
     else:
         ids = [_series(np.arange(len(values[0])) if clusters is None else clusters)]
     for kind, columns in {"Value": values, "The cluster of value": ids}.items():

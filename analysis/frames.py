@@ -12,10 +12,16 @@ from logitbook.store.text.numerals import read_numbers
 _NO_LABEL = ["", "na", "n/a", "#n/a", "nan"]
 
 
-def as_frame(data: Any) -> pl.DataFrame:
-    """From a polars or pandas frame, an Arrow table, a dict of columns or a list of dicts."""
+def as_frame(data: Any, *, with_index: bool = True) -> pl.DataFrame:
+    """From a polars or pandas frame, an Arrow table, a dict of columns or a list of dicts.
+
+    The named levels of a pandas index become columns.
+    """
     try:
-        if hasattr(data, "iloc"):  # A pandas column of objects may mix numbers and texts.
+        if hasattr(data, "iloc"):
+            if with_index and (levels := [name for name in data.index.names if name not in (None, *data.columns)]):
+                data = data.reset_index(levels)
+            # A column of objects may mix numbers and texts.
             data = data.astype(dict.fromkeys(data.columns[data.dtypes == "object"], "string"))
         return pl.DataFrame(data, infer_schema_length=None, strict=False)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:

@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 from logitbook.extract.data.formats import FORMATS
 from logitbook.extract.data.parquet import open_parquet
 from logitbook.extract.data.read_options import ReadOptions
-from logitbook.extract.data.sources import read_tables
+from logitbook.extract.data.sources import as_arrow, read_tables
 from logitbook.extract.data.text_file import AUTO
-from logitbook.store.errors import InputError
 from logitbook.store.factors import type_of
 from logitbook.store.text.names import normal
 from logitbook.store.text.numerals import has_separators, read_numbers
@@ -45,10 +44,7 @@ def own_table(
     other words too.
     """
     if hasattr(source, "columns"):
-        try:
-            return pa.table(source)
-        except (pa.ArrowException, TypeError, ValueError) as error:
-            raise InputError(f"The frame cannot be read: {error}") from None
+        return as_arrow(source)
     if is_file_name(source) and Path(source).suffix.lower() == ".parquet" and Path(source).is_file():
         with open_parquet(Path(source)) as file:
             return file.read()

@@ -104,12 +104,22 @@ def _from_file(path: Path, name: str, options: ReadOptions) -> Table:
         raise LogitbookError(f"There is not enough memory to read {path}.") from None
 
 
+def as_arrow(frame: Any) -> pa.Table:
+    """With a pandas frame's named index. Left to itself, Arrow drops one of evenly spaced numbers."""
+    try:
+        if hasattr(frame, "iloc") and frame.index.name not in (None, *frame.columns):
+            return pa.Table.from_pandas(frame, preserve_index=True)
+        return pa.table(frame)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(f"The frame cannot be read: {error}") from None
+
+
 def _from_memory(data: Any, keeps_empty: bool) -> Table:
+    if getattr(data, "ndim", 0) == 1 and hasattr(data, "iloc") and any(data.index.names):
+        # A pandas series of texts may have their ids in its index.
+        data = data.to_frame("text") if all(isinstance(value, str) for value in data) else data
     if hasattr(data, "columns"):
-        try:
-            records = arrow_records(pa.table(data).to_batches(ROWS_A_BATCH))
-        except (pa.ArrowException, TypeError, ValueError) as error:
-            raise InputError(f"The frame cannot be read: {error}") from None
+        records = arrow_records(as_arrow(data).to_batches(ROWS_A_BATCH))
     elif isinstance(data, dict):
         records = python_records(rows_of(data))
     elif hasattr(data, "__iter__"):

@@ -1,5 +1,6 @@
 """Versions of one item are one cluster."""
 
+import pandas as pd
 import polars as pl
 import pytest
 from helpers import ROOT
@@ -40,3 +41,11 @@ def test_a_calibration_bin_with_one_item_has_wilsons_interval(model):
     row = logitbook.analyze("multiple-choice", table="reliability").row(0, named=True)
     expected = stats.binomtest(int(row["estimate"]), 1).proportion_ci(method="wilson")
     assert (row["ci_low"], row["ci_high"]) == approx(tuple(expected))
+
+
+@pytest.mark.parametrize("ids", [[5, 6, 7], [9, 3, 4]])
+def test_a_named_pandas_index_names_the_items(model, ids):
+    frame = pd.DataFrame({"item": ids, "text": ["A cat.", "A dog.", "A hen."]}).set_index("item")
+    for data in (frame, frame["text"]):
+        assert logitbook.score(data, model)["item"].to_list() == list(map(str, ids))
+    assert logitbook.sql("SELECT item FROM mine", tables={"mine": frame})["item"].to_list() == ids

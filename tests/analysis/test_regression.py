@@ -11,6 +11,7 @@ from helpers import ROOT
 from pytest import approx
 
 import logitbook
+from logitbook import analysis
 
 DATA = Path(statsmodels.regression.tests.__file__).with_name("results")
 
@@ -210,3 +211,11 @@ def test_a_random_items_id_belongs_to_its_data_set(table, fixed):
     assert fit["n_clusters"][0] == 20
     assert fit["estimate"][:-2].to_list() == approx(peer.fe_params.to_list(), rel=1e-3)
     assert by_term(fit, "estimate")["sd(residual)"] == approx(peer.scale**0.5, rel=1e-3)
+
+
+@pytest.mark.parametrize("drop", [True, False])
+def test_a_named_pandas_index_keeps_its_clusters(table, drop):
+    indexed = table.to_pandas().set_index(["participant", "item"], drop=drop)
+    assert logitbook.regress("y ~ x", indexed).equals(logitbook.regress("y ~ x", table))
+    assert logitbook.analyze(indexed, value="y").equals(logitbook.analyze(table, value="y"))
+    assert analysis.mean(indexed["y"], indexed[["kind"]]) == analysis.mean(table["y"], table["kind"])
