@@ -98,8 +98,17 @@ class Sample:
         trials = rows.lazy().group_by(self.keys).agg(*columns, **named).collect(engine="streaming")
         trials = trials.sort(TRIAL)  # A group of a large run is then copied from one place.
         if trials.select(pl.col("trial_id").n_unique().over("model") < pl.len().over("model")).to_series().any():
-            raise InputError(f"Run {self.run.name}: an analysis needs factors that are constant within a trial.")
+            raise InputError(self._varies_within(trials))
         return trials
+
+    def _varies_within(self, trials: pl.DataFrame) -> str:
+        levels = trials.group_by(TRIAL).agg(pl.col(*self.keys[len(TRIAL) :]).n_unique())
+        name = next((name for name, key in self.columns.items() if (levels[key] > 1).any()), "dataset")
+        return (
+            f"Run {self.run.name}: {name!r} differs between the texts of one trial, and this study's metrics need "
+            "factors that are constant within a trial. For the texts' own scores, give the query "
+            f'"FROM scores WHERE run = {literal(self.run.name)}" in place of the run, with --value logprob.'
+        )
 
 
 def _trials(run: Run) -> str:

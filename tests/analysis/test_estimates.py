@@ -57,3 +57,11 @@ def test_a_runs_factor_named_like_a_pattern_splits_its_estimates_and_its_page(mo
     logitbook.extract("minimal-pairs", rows, model=model, name="run")
     assert logitbook.analyze("run", by=name, metric="accuracy")[f"factor_{name}"].to_list() == ["a", "b"]
     assert f"Differences by {name}" in logitbook.report().with_name("run-run.html").read_text()
+
+
+def test_a_factor_that_differs_within_a_trial_is_named_with_a_way_to_analyse_it(model):
+    logitbook.extract("minimal-pairs", PAIRS[:4], model=model, name="run")
+    with pytest.raises(logitbook.InputError, match=r"'member' differs .* --value logprob") as refusal:
+        logitbook.analyze("run", by="frame,member")
+    found = logitbook.analyze(str(refusal.value).split('"')[1], value="logprob", by="frame,member")
+    assert found.select("member", "n").rows() == [("bad", 4), ("good", 4)]
