@@ -7,9 +7,9 @@ from dataclasses import asdict
 import numpy as np
 import polars as pl
 
-from logitbook.analysis.intervals import ESTIMATE, StudentT, t_interval
+from logitbook.analysis.intervals import ESTIMATE, Interval, StudentT, of_difference, within
 from logitbook.analysis.jackknife import ALPHA, Jackknife, average, difference, slope_weights, weighted
-from logitbook.analysis.metrics import PEARSON
+from logitbook.analysis.metrics import PEARSON, Metric
 from logitbook.analysis.observations import POOLED, Observations
 from logitbook.analysis.studies.prompting_published import METHODS
 from logitbook.analysis.testing import adjust
@@ -42,17 +42,16 @@ def findings(observations: Observations) -> pl.DataFrame:
     pooled = _pooled(observations)
     statistics: dict[str, dict[tuple[str, str], dict[str, Jackknife]]] = defaultdict(lambda: defaultdict(dict))
     for levels, rows in pooled.only(["logprob", "accuracy", "pearson"]).groups():
-        kind = "alignment" if rows["metric"][0] == "pearson" else "performance"
-        statistics[levels["model"]][kind, levels["experiment"]][levels["method"]] = pooled.statistic(rows)
+        statistics[levels["model"]][rows["metric"][0], levels["experiment"]][levels["method"]] = pooled.statistic(rows)
 
     results = []
     for model, own in statistics.items():
         levels = {"model": model, "run": pooled.rows["run"][0] if "run" in pooled.by else None}
-        for finding, experiment, contrast, null in _contrasts(own):
+        for finding, experiment, contrast, null, interval in _contrasts(own, pooled.metrics):
             p = None if contrast.no_interval else StudentT.of(contrast).p(null)
             side = np.sign(contrast.value - null) if p is not None else None
             row = {"finding": finding, "experiment": experiment, "p": p, "side": side}
-            results.append((levels, row | asdict(t_interval(contrast))))
+            results.append((levels, row | asdict(interval(contrast))))
     schema = {"finding": pl.String, "experiment": pl.String, **ESTIMATE, "p": pl.Float64, "side": pl.Float64}
     table = pooled.pooling(*OWN_FACTORS).table(results, schema)
     families = table.partition_by("model", "finding")
@@ -64,20 +63,26 @@ def findings(observations: Observations) -> pl.DataFrame:
     )
 
 
-def _contrasts(statistics: dict[tuple[str, str], dict[str, Jackknife]]) -> Iterator[tuple[str, str, Jackknife, float]]:
-    """(Finding, experiments, contrast, its value if there is nothing to find)"""
+def _contrasts(
+    statistics: dict[tuple[str, str], dict[str, Jackknife]], metrics: dict[str, Metric]
+) -> Iterator[tuple[str, str, Jackknife, float, Interval]]:
+    """(Finding, experiments, contrast, its value if there is nothing to find, its interval)"""
     prompted = {
         key: average(prompts)
         for key, methods in statistics.items()
         if (prompts := [statistic for method, statistic in methods.items() if method != DIRECT])
     }
-    alignments = {experiment: value for (kind, experiment), value in prompted.items() if kind == "alignment"}
+    alignments = {experiment: value for (metric, experiment), value in prompted.items() if metric == "pearson"}
     if alignments:
-        yield "distinct", ", ".join(alignments), average(list(alignments.values())), CLOSE_ALIGNMENT
-    for (kind, experiment), value in prompted.items():
-        if kind == "performance" and DIRECT in statistics[kind, experiment]:
-            yield "direct_better", experiment, difference(statistics[kind, experiment][DIRECT], value), 0
-    if {("performance", "3a"), ("performance", "3b")} <= prompted.keys():
-        yield "pairs_help", "3a, 3b", difference(prompted["performance", "3b"], prompted["performance", "3a"]), 0
+        yield "distinct", ", ".join(alignments), average(list(alignments.values())), CLOSE_ALIGNMENT, within(-1, 1)
+    for (metric, experiment), value in prompted.items():
+        if metric != "pearson" and DIRECT in statistics[metric, experiment]:
+            lead = difference(statistics[metric, experiment][DIRECT], value)
+            yield "direct_better", experiment, lead, 0, of_difference(metrics[metric].interval)
+    if {("accuracy", "3a"), ("accuracy", "3b")} <= prompted.keys():
+        gain = difference(prompted["accuracy", "3b"], prompted["accuracy", "3a"])
+        yield "pairs_help", "3a, 3b", gain, 0, within(-1, 1)
     if len(set(distances := [DISTANCES[experiment] for experiment in alignments])) > 1:
-        yield "alignment_falls", ", ".join(alignments), weighted(slope_weights(distances), list(alignments.values())), 0
+        weights = slope_weights(distances)
+        slope, steepest = weighted(weights, list(alignments.values())), np.abs(weights).sum()
+        yield "alignment_falls", ", ".join(alignments), slope, 0, within(-steepest, steepest)

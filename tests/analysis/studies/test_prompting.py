@@ -91,3 +91,10 @@ def test_scores_from_elsewhere_may_spell_their_orders_and_methods_otherwise():
     assert analyzed(goodFirst="good_first", badFirst="Bad first").equals(logitbook.analyze("prompting", data=scores))
     with pytest.raises(logitbook.InputError, match="Row 33 of the scores has the option_order 'AB'"):
         analyzed(goodFirst="AB")
+
+
+def test_a_findings_interval_ends_where_its_range_does():
+    scores = pl.DataFrame(simulated("model", {"2": 2, "3b": 6}, 0), infer_schema_length=None)
+    findings = logitbook.analyze("prompting", data=scores.filter(pl.col("item") < 3), table="findings")
+    reach = findings.group_by("finding").agg(pl.max_horizontal(-pl.col("ci_low"), "ci_high").max())
+    assert dict(reach.rows()) == {"distinct": 1, "direct_better": 1, "alignment_falls": 2}
