@@ -6,10 +6,15 @@ from typing import Any
 import polars as pl
 
 from logitbook.store.errors import InputError, unknown
-from logitbook.store.text.names import normal, spellings
+from logitbook.store.text.names import ITEM_COLUMNS, normal, spellings
 from logitbook.store.text.numerals import read_numbers
 
 _NO_LABEL = ["", "na", "n/a", "#n/a", "nan"]
+_GAPS = ["NA", "#N/A"]  # as R and Excel write them. `none` or `null` may well name a condition.
+_STIMULI = {
+    *("word", "token", "lemma", "string", "stimulus", "stim", "target", "prime", "cue"),
+    *("text", "sentence", "context", "continuation", "prompt"),
+}
 
 
 def as_frame(data: Any, *, with_index: bool = True) -> pl.DataFrame:
@@ -81,6 +86,19 @@ def numbers(values: pl.Series) -> pl.Series:
             f"Row {row + 1} of the column {values.name!r} is {values[row]!r}, which is not plainly a finite number."
         )
     return parsed.fill_nan(None)
+
+
+def with_gaps(table: pl.DataFrame) -> pl.DataFrame:
+    """NA as an empty cell. In a column of stimuli, such as `word` or `previous_word`, it is a text like any other."""
+
+    def read(values: pl.Series) -> pl.Series:
+        if values.dtype != pl.String or not (is_gap := values.is_in(_GAPS).fill_null(False)).any():
+            return values
+        name = normal(values.name.replace(".", "_"))
+        is_stimulus = name in ITEM_COLUMNS or name.split("_")[-1] in _STIMULI
+        return values if is_stimulus and not holds_numbers(values) else values.set(is_gap, None)
+
+    return pl.DataFrame(list(map(read, table)))
 
 
 def class_codes(truth: pl.Series, predicted: pl.Series) -> tuple[pl.Series, pl.Series]:

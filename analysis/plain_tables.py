@@ -68,18 +68,29 @@ def observe_table(table: pl.DataFrame, value: Sequence[str], item: str | None, q
     keys = keys.with_columns(seed=as_replicates(table[seed], keys["unit"]) if seed else pl.lit(None, pl.String))
     for name in question.cluster or ():
         if name != "item" and (unplaced := column(table, name).is_null()).any():
-            raise InputError(f"Row {unplaced.arg_true()[0] + 1} has no {name!r} to cluster by.")
+            raise InputError(
+                f"Row {unplaced.arg_true()[0] + 1} has no {name!r} to cluster by. Fill it in, or leave such rows out."
+            )
     parts = [keys.with_columns(metric=pl.lit(name), **_x_and_y(name, values)).drop_nulls(["x", "y"]) for name in names]
     if left_out := len(table) - len(parts[0]):
-        log.warning(
-            "%s of %s rows have no %s, and are left out.", f"{left_out:,}", f"{len(table):,}", " or ".join(value)
-        )
+        _warn_of_gaps(left_out, table, " or ".join(value))
     units = ["unit" if name == "item" else columns[require(table, name)] for name in clusters]
     chosen = {name: METRICS[name] for name in names}
     split = {name: columns[name] for name in by}
     found = Observations(pl.concat(parts), chosen, split, {"item": "unit", **columns}, units).where(question.where)
     _warn_of_pooling(found, question)
     return found
+
+
+def count_sideless(observations: Observations, between: str) -> None:
+    """A row with no level of the compared factor is on neither side."""
+    rows = observations.rows.filter(metric=observations.rows["metric"].first())
+    if left_out := rows[observations.column(between)].null_count():
+        _warn_of_gaps(left_out, rows, between)
+
+
+def _warn_of_gaps(left_out: int, table: pl.DataFrame, missing: str) -> None:
+    log.warning("%s of %s rows have no %s, and are left out.", f"{left_out:,}", f"{len(table):,}", missing)
 
 
 def _warn_of_pooling(found: Observations, question: Question) -> None:

@@ -10,10 +10,10 @@ import polars as pl
 
 from logitbook.analysis import comparison
 from logitbook.analysis.estimates import Question, analysis_of, observe, observe_scores, results
-from logitbook.analysis.frames import as_frame, find
+from logitbook.analysis.frames import as_frame, find, with_gaps
 from logitbook.analysis.observations import Observations, stack_tables
 from logitbook.analysis.pairing import Comparison
-from logitbook.analysis.plain_tables import observe_table
+from logitbook.analysis.plain_tables import count_sideless, observe_table
 from logitbook.analysis.runs import run_of_models, runs_named
 from logitbook.analysis.stacking import stack
 from logitbook.analysis.study import Analysis
@@ -73,6 +73,8 @@ def compare(
     between = between or ("run" if len(sources) > 1 else "model")
     sides = Comparison(between, _names(levels), baseline, adjust, margin, detect, same_ids)
     observations = _headlines(asked.observe(sources, sides.question(asked.question())), asked)
+    if asked.value:
+        count_sideless(observations, between)
     return (comparison.disagreements if disagreements else comparison.compare)(observations, sides)
 
 
@@ -149,12 +151,14 @@ class _Options:
         return Question(_names(self.by), _names(self.cluster), self.where or {}, _names(self.metric), self.items)
 
     def table(self, source: Any, expected: Collection[str]) -> pl.DataFrame:
+        """Frames and Parquet have nulls of their own. Text has only NA, and a query may have joined such a file."""
         if isinstance(source, str) and not is_file_name(source):
             query = f"FROM {source}" if source.strip().isidentifier() else source
-            return sql(query, store=self.store, tables=self.tables, encoding=self.encoding, sheet=self.sheet)
-        if is_file_name(source):
-            source = own_table(source, expected, encoding=self.encoding, sheet=self.sheet)
-        return as_frame(source)
+            return with_gaps(sql(query, store=self.store, tables=self.tables, encoding=self.encoding, sheet=self.sheet))
+        if not is_file_name(source):
+            return as_frame(source)
+        table = as_frame(own_table(source, expected, encoding=self.encoding, sheet=self.sheet))
+        return table if str(source).lower().endswith(".parquet") else with_gaps(table)
 
     def observe(self, sources: Sequence[Any], question: Question) -> list[tuple[Observations, Analysis | None]]:
         if not sources or (self.data is not None and len(sources) > 1):

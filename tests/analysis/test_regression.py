@@ -219,3 +219,27 @@ def test_a_named_pandas_index_keeps_its_clusters(table, drop):
     assert logitbook.regress("y ~ x", indexed).equals(logitbook.regress("y ~ x", table))
     assert logitbook.analyze(indexed, value="y").equals(logitbook.analyze(table, value="y"))
     assert analysis.mean(indexed["y"], indexed[["kind"]]) == analysis.mean(table["y"], table["kind"])
+
+
+def test_na_in_a_file_is_no_level(table, caplog):
+    gaps = table.with_columns(
+        kind=pl.when(pl.col("item") > 0).then("kind"), participant=pl.when(pl.col("item") != 1).then("participant")
+    )
+    gaps.write_csv("mine.csv", null_value="NA")
+    peer = smf.ols("y ~ kind", pd.read_csv("mine.csv")).fit().params.to_dict()
+    assert by_term(logitbook.regress("y ~ kind", "mine.csv"), "estimate") == approx(peer)
+    assert by_term(logitbook.regress("y ~ kind", "mine", tables={"mine": "mine.csv"}), "estimate") == approx(peer)
+    assert "20 have no kind" in caplog.text
+    assert logitbook.regress("y ~ x", "mine.csv", cluster="participant").select("n", "n_clusters").row(0) == (1180, 20)
+    assert logitbook.analyze("mine.csv", value="y", by="kind")["kind"].to_list() == [None, "noun", "verb"]
+    assert logitbook.compare("mine.csv", value="y", between="kind").select("a", "b").rows() == [("noun", "verb")]
+    assert "20 of 1,200 rows have no kind" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "file"), [("word", "a.csv"), ("Previous.Word", "a.csv"), ("region", "a.parquet")])
+def test_a_stimulus_may_be_na(name, file):
+    rows = pl.DataFrame({name: ["NA", "null", "cat"] * 2, "y": range(6)})
+    (rows.write_csv if file.endswith("csv") else rows.write_parquet)(file)
+    for source in (file, rows):
+        assert logitbook.analyze(source, value="y", by=name)[name].to_list() == ["NA", "cat", "null"]
+        assert logitbook.regress(f"y ~ `{name}`", source)["n"][0] == 6
