@@ -53,20 +53,29 @@ def analysis_of(study: str) -> Analysis:
 def observe(run: Run, question: Question) -> Observations:
     analysis = analysis_of(run.study)
     fixed = ["run", "model", *analysis.own_factors]
+    stored = run.factors_beside(fixed)
+    hidden = {own.lower(): name for name, own in stored.items() if own.lower() in ("run", "model")}
 
     def spelled(names: Sequence[str]) -> list[str]:
-        return [run.factor(name, *fixed, "item") for name in names]
+        return [run.spelling(name, ["item", *stored, *fixed]) for name in names]
 
-    by = spelled(["dataset", *run.notes.get("crossed", [])] if question.by is None else question.by)
-    clusters = spelled(question.clusters(list(run.factors)))
-    present = [name for name in run.factors if name.lower() in question.if_present]
+    def as_groups(names: Sequence[str]) -> list[str]:
+        """Runs and models are apart anyway, so to group by `model` can only mean the data's column."""
+        return [hidden.get(name, name) for name in spelled(names)]
+
+    for name in hidden.keys() & spelled([*question.where, *question.also]):
+        log.warning("%s: %r means the store's %s. The data's column is %s.", run.name, name, name, hidden[name])
+    by = as_groups(["dataset", *run.notes.get("crossed", [])] if question.by is None else question.by)
+    clusters = as_groups(question.clusters(list(run.factors)))
+    present = spelled([name for name in run.factors if name.lower() in question.if_present])
     asked = dict.fromkeys([*by, *clusters, *spelled([*question.where, *question.also]), *present])
     if question.cluster is None:  # Even where the user has a column of that name.
         clusters[0] = ""
-    factors = [name for name in asked if name in run.factors and name not in fixed]
+    factors = {name: stored[name] for name in asked if name in stored}
     levels = {name.lower(): None for name in [*by, *question.also]} | {n.lower(): v for n, v in question.where.items()}
-    sample = Sample(run, factors, question.items == "shared", levels, question.metric)
-    columns = {"item": "unit", "": "unit", **sample.columns, **{name: name for name in fixed}}
+    sample = Sample(run, list(factors.values()), question.items == "shared", levels, question.metric)
+    columns = {"item": "unit", "": "unit", **{name: name for name in fixed}}
+    columns |= {name: sample.columns[own] for name, own in factors.items()}
 
     models = sample.models()
     if partial := models.filter(pl.col("coverage") < 1)["model"].to_list():
@@ -85,7 +94,7 @@ def observe(run: Run, question: Question) -> Observations:
     if (counts := run.serving.counts()) is not None:
         rows, counted = rows.join(counts, TRIAL, how="left"), counted + counts.columns[2:]
     for name in (name for name in question.cluster or () if name not in analysis.partial_factors):
-        if len(unplaced := rows.filter(pl.col(columns[spelled([name])[0]]).is_null())):
+        if len(unplaced := rows.filter(pl.col(columns[as_groups([name])[0]]).is_null())):
             raise InputError(f"Run {run.name}: item {unplaced['item'][0]!r} has no {name!r} to cluster by.")
 
     split = {name: columns[name] for name in ["run", "model", *by, *analysis.own_factors]}

@@ -1,7 +1,7 @@
 """The stored runs, by their names."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -31,9 +31,19 @@ class Run:
     def serving(self) -> Serving:
         return Serving(self.connection, self.name)
 
-    def factor(self, name: str, *also: str) -> str:
-        """The run's own spelling of a factor."""
-        known = {factor.lower(): factor for factor in (*self.factors, *also)}
+    def factors_beside(self, fixed: Collection[str]) -> dict[str, str]:
+        """The stored factors, by the names that reach them. One with a `fixed` name is factor_NAME, as in the views."""
+        taken, named = {name.lower() for name in self.factors}, {}
+        for stored in self.factors:
+            name = stored
+            while name.lower() in fixed or (name != stored and name.lower() in taken):
+                name = f"factor_{name}"
+            named[name] = stored
+        return named
+
+    def spelling(self, name: str, factors: Iterable[str]) -> str:
+        """Of a factor among these. Of two that differ only in case, the later counts."""
+        known = {factor.lower(): factor for factor in factors}
         if name.strip().lower() not in known:
             raise InputError(f"Run {self.name}: {unknown('factor', name, known.values())}")
         return known[name.strip().lower()]

@@ -65,3 +65,25 @@ def test_a_factor_that_differs_within_a_trial_is_named_with_a_way_to_analyse_it(
         logitbook.analyze("run", by="frame,member")
     found = logitbook.analyze(str(refusal.value).split('"')[1], value="logprob", by="frame,member")
     assert found.select("member", "n").rows() == [("bad", 4), ("good", 4)]
+
+
+@pytest.mark.parametrize("name", ["model", "Run"])
+def test_a_factor_may_be_named_like_a_fixed_column(model, name, caplog):
+    rows = [{"id": n // 2, name: ["human", "machine"][n % 2], "text": f"{n**3} cats."} for n in range(6)]
+    scores, own = logitbook.score(rows, model, name="run")["logprob"].to_numpy().reshape(3, 2), f"factor_{name}"
+    for by in (name, own):
+        found = logitbook.analyze("run", by=by, metric="logprob")
+        assert found.select("model", own).rows() == [("tiny", "human"), ("tiny", "machine")]
+        assert found["estimate"].to_list() == approx(scores.mean(0))
+    assert logitbook.analyze("run", where={own: "human"})["estimate"][0] == approx(scores[:, 0].mean())
+    assert logitbook.compare("run", between=own)["difference"].item() == approx(scores.mean(0) @ [1, -1])
+    with pytest.raises(logitbook.InputError, match="needs two levels"):
+        logitbook.compare("run", between=name)
+    assert f"The data's column is {own}" in caplog.text
+
+
+def test_a_factor_may_be_named_like_a_choice_in_the_analysis(model):
+    rows = [{"question": f"{n}?", "options": ["a", "b"], "answer": "a", "scoring": n % 2} for n in range(4)]
+    logitbook.extract("multiple-choice", rows, model=model, name="run")
+    found = logitbook.analyze("run", by="factor_scoring", where={"scoring": "sum"}, metric="accuracy")
+    assert found.select("factor_scoring", "scoring", "n").rows() == [(0, "sum", 2), (1, "sum", 2)]
