@@ -30,6 +30,7 @@ class Question:
     items: str = "shared"
     also: Sequence[str] = ()  # further factors to fetch, such as the one to compare
     if_present: Sequence[str] = ()  # the same, for factors that the data need not have
+    with_texts: bool = False  # whether to fetch hashes of the trials' texts, to check ids by
 
     def __post_init__(self) -> None:
         require_known("choice of items", [self.items], ["shared", "own"])
@@ -86,6 +87,7 @@ def observe(run: Run, question: Question) -> Observations:
     rows = analysis.observe(sample)
     # Only the keys are joined, which spares two copies of all the rows.
     about = rows.select(TRIAL).join(sample.versions(), TRIAL, "left", maintain_order="left")
+    about = about.join(sample.texts(), TRIAL, "left", maintain_order="left") if question.with_texts else about
     about = about.join(models, "model", "left", maintain_order="left").drop(TRIAL)
     rows = rows.with_columns(*about, run=pl.lit(run.name), unit=UNIT)
     counted = list(analysis.counted)

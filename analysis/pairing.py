@@ -11,6 +11,7 @@ import polars as pl
 from logitbook.analysis.estimates import Question
 from logitbook.analysis.observations import Levels, Observations
 from logitbook.analysis.replicates import on_shared_trials
+from logitbook.analysis.same_items import require_same_items
 from logitbook.analysis.testing import ADJUSTMENTS
 from logitbook.analysis.text.repeats import in_common_units
 from logitbook.store.errors import InputError, require_known
@@ -39,6 +40,11 @@ class Comparison:
     def is_of_models(self) -> bool:
         """Models are compared only on the same items. Conditions may have items of their own."""
         return self.between.lower() in ("run", "model")
+
+    @property
+    def trusts_ids(self) -> bool:
+        """Whether the sides may come from different files, and are paired by their ids all the same."""
+        return self.is_of_models or self.same_ids
 
     def question(self, asked: Question) -> Question:
         """Each pair is matched on its own items, so a third model's gaps cost it nothing."""
@@ -88,7 +94,7 @@ def paired(observations: Observations, comparison: Comparison) -> list[tuple[Obs
     found = []
     for one_sided, own in alike.items():
         rest = replace(observations, rows=rows).pooling(*redundant, *one_sided)
-        matched = (_matched(rest, *group, column, own, key, comparison.is_of_models) for group in rest.groups())
+        matched = (_matched(rest, *group, column, own, key, comparison) for group in rest.groups())
         found.append((rest, list(chain(*matched))))
     if not any(pairs for _, pairs in found):
         levels = ", ".join(map(str, observations.levels(comparison.between))) or "none"
@@ -125,8 +131,9 @@ def _matched(
     column: str,
     wanted: list[tuple[Any, Any]],
     key: str,
-    must_pair: bool,
+    comparison: Comparison,
 ) -> Iterator[Pair]:
+    must_pair = comparison.is_of_models
     sides = {level: side for (level,), side in rows.partition_by(column, as_dict=True).items()}
 
     def unmatched(one: pl.DataFrame, other: pl.DataFrame) -> int:
@@ -134,6 +141,8 @@ def _matched(
 
     for a, b in wanted:
         if a in sides and b in sides:
+            if comparison.trusts_ids and "contexts" in rows:
+                require_same_items(sides[a], sides[b], a, b)
             (first, second), left_out, is_paired = in_common_units(sides[a], sides[b]), (0, 0), True
             if not first[key].equals(second[key]):  # Usually they match already, row for row.
                 one, other = (first, second) if must_pair else _in_the_same_replicates(first, second)

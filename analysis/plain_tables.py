@@ -47,6 +47,15 @@ def items(table: pl.DataFrame, item: str | None) -> pl.DataFrame:
     ).with_columns(unit=UNIT)
 
 
+def require_rows_alike(tables: Sequence[pl.DataFrame]) -> None:
+    """Tables with no ids are paired row by row, which one deleted row would shift."""
+    if len(sizes := dict.fromkeys(len(table) for table in tables if not find(table, *ITEM_COLUMNS))) > 1:
+        raise InputError(
+            f"The tables have {' and '.join(f'{size:,}' for size in sizes)} rows, and no ids to pair them by. "
+            "Name the column that tells the items with --item, or add a column `id`."
+        )
+
+
 def _as_ids(values: pl.Series) -> pl.Series:
     """pandas turns whole numbers into floats at the least excuse."""
     return values.cast(pl.String).str.strip_suffix(".0") if values.dtype.is_float() else values.cast(pl.String)

@@ -64,6 +64,14 @@ class Sample:
         """A hash of each trial's texts."""
         return self.run.connection.sql("SELECT model, trial_id, version FROM sampled").pl()
 
+    def texts(self) -> pl.DataFrame:
+        """Hashes of what each trial's texts say, wherever the trial stands in the run."""
+        return self.run.connection.sql(f"""
+            SELECT model, trial_id, bit_xor(DISTINCT hash(context, messages)) AS contexts,
+                bit_xor(DISTINCT hash(trim(continuation))) AS continuations
+            FROM named_requests WHERE run = {literal(self.run.name)} GROUP BY ALL
+        """).pl()
+
     @property
     def splits_texts(self) -> bool:
         """Whether a factor differs between the words of one text."""

@@ -13,7 +13,7 @@ from logitbook.analysis.estimates import Question, analysis_of, observe, observe
 from logitbook.analysis.frames import as_frame, find, with_gaps
 from logitbook.analysis.observations import Observations, stack_tables
 from logitbook.analysis.pairing import Comparison
-from logitbook.analysis.plain_tables import count_sideless, observe_table
+from logitbook.analysis.plain_tables import count_sideless, observe_table, require_rows_alike
 from logitbook.analysis.runs import run_of_models, runs_named
 from logitbook.analysis.stacking import stack
 from logitbook.analysis.study import Analysis
@@ -72,7 +72,7 @@ def compare(
                 sources, levels = (run,), sources
     between = between or ("run" if len(sources) > 1 else "model")
     sides = Comparison(between, _names(levels), baseline, adjust, margin, detect, same_ids)
-    observations = _headlines(asked.observe(sources, sides.question(asked.question())), asked)
+    observations = _headlines(asked.observe(sources, sides.question(asked.question()), sides), asked)
     if asked.value:
         count_sideless(observations, between)
     return (comparison.disagreements if disagreements else comparison.compare)(observations, sides)
@@ -160,7 +160,9 @@ class _Options:
         table = as_frame(own_table(source, expected, encoding=self.encoding, sheet=self.sheet))
         return table if str(source).lower().endswith(".parquet") else with_gaps(table)
 
-    def observe(self, sources: Sequence[Any], question: Question) -> list[tuple[Observations, Analysis | None]]:
+    def observe(
+        self, sources: Sequence[Any], question: Question, sides: Comparison | None = None
+    ) -> list[tuple[Observations, Analysis | None]]:
         if not sources or (self.data is not None and len(sources) > 1):
             raise InputError("Name a run, a study or a table.")
         if self.data is not None:
@@ -169,6 +171,8 @@ class _Options:
         if value := _names(self.value):
             tables = [self.table(source, value) for source in sources]
             if len(tables) > 1:
+                if sides and sides.is_of_models and not self.item:
+                    require_rows_alike(tables)
                 labels = [str(s) if isinstance(s, str | PathLike) else str(n) for n, s in enumerate(sources, 1)]
                 tables = [_labelled(table, label) for table, label in zip(tables, labels, strict=True)]
             return [(observe_table(table, value, self.item, question), None) for table in tables]
@@ -176,6 +180,8 @@ class _Options:
             raise InputError("For a plain table or a query, name the column to analyse with --value.")
         with Store(self.store).read() as connection:
             runs = {run.name: run for source in sources for run in runs_named(connection, source)}
+            if sides and sides.trusts_ids:  # One run's models have the same items, and reading texts takes time.
+                question = replace(question, with_texts=len(runs) > 1 or sides.same_ids)
             return [(observe(run, question), analysis_of(run.study)) for run in runs.values()]
 
 

@@ -131,3 +131,40 @@ def test_differences_that_do_not_vary_prove_nothing_but_one_side_may_be_constant
     assert (row["difference"], row["ci_low"], row["p"], row["equivalent"]) == (0.5, None, None, None)
     found = logitbook.compare(as_table([[2.5] * 3, [2.0, 1.0, 1.5]]), value="score")
     assert found["p"].item() == approx(stats.ttest_1samp([2.0, 1.0, 1.5], 2.5).pvalue)
+
+
+@pytest.mark.parametrize("prompt", [{}, {"context": "She said:"}])
+def test_runs_are_not_paired_by_row_numbers_that_have_shifted(model, prompt):
+    rows = [{"good": one["good"], "bad": one["bad"]} for one in PAIRS[:5]]
+    logitbook.extract("minimal-pairs", rows, model=model, name="whole")
+    for name, own in {"shifted": rows[:3] + rows[4:], "edited": [{"good": "Hens", "bad": "Hen"}, *rows[1:4]]}.items():
+        logitbook.extract("minimal-pairs", own, model=model, name=name, **prompt)
+    with pytest.raises(logitbook.InputError, match="Item data/5 of whole has the texts of item data/4 of shifted"):
+        logitbook.compare("whole", "shifted", levels="whole,shifted")
+    assert logitbook.compare("whole", "edited")["n"].item() == 4
+
+
+def test_versions_of_a_file_are_checked_but_words_may_be_dealt_out_anew(model):
+    def compared(name, *versions):
+        rows = [
+            {"dataset": side, "id": number, "context": context, "continuation": word}
+            for side, own in zip("ab", versions, strict=True)
+            for number, (context, word) in enumerate(own)
+        ]
+        logitbook.score(rows, model, name=name)
+        return logitbook.compare(name, between="dataset", same_ids=True)["n"].item()
+
+    contexts, words = ["Cats", "Dogs", "Hens"], ["purr", "bark", "cluck"]
+    usual = list(zip(contexts, words, strict=True))
+    assert compared("words", usual, zip(contexts, words[::-1], strict=True)) == 3
+    assert compared("primes", usual, zip(contexts[::-1], words, strict=True)) == 3
+    with pytest.raises(logitbook.InputError, match="would pair different items"):
+        compared("shuffled", usual, usual[::-1])
+
+
+def test_tables_with_no_ids_are_paired_only_if_they_are_equally_long(scores):
+    a, b = (pl.DataFrame({"text": range(40), "score": own}) for own in scores[:2])
+    assert logitbook.compare(a, b, value="score")["p"].item() == approx(stats.ttest_rel(*scores[:2]).pvalue)
+    with pytest.raises(logitbook.InputError, match="40 and 39 rows, and no ids"):
+        logitbook.compare(a, b[1:], value="score")
+    assert logitbook.compare(a, b[1:], value="score", item="text")["n"].item() == 39
