@@ -34,7 +34,7 @@ _TABLES = {
         better=f"(has_logits, top_k, if(octet_length(input) > {KEY_BYTES}, text, NULL), logprob, value, text)",
     ),
 }
-_STORED_TABLES = [*_TABLES, "tokens"]
+STORED_TABLES = [*_TABLES, "tokens"]
 
 
 def insert_arrivals(connection: duckdb.DuckDBPyConnection, catalog: str, spooled: dict[str, Dataset]) -> None:
@@ -50,7 +50,7 @@ def overlay_arrivals(
     connection: duckdb.DuckDBPyConnection, catalog: str, version: int, spooled: dict[str, Dataset]
 ) -> None:
     arrivals = _define_arrivals(connection, catalog, spooled, _numbered_as_scanned)
-    for table in _STORED_TABLES:
+    for table in STORED_TABLES:
         rows = f"SELECT * {absent_columns(version, f'raw_{table}')} FROM {catalog}.raw_{table}"
         if arrivals.get(table):
             rows += f" WHERE NOT ({arrivals[table]})"

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import duckdb
 
+from logitbook.store.arrivals import STORED_TABLES
 from logitbook.store.errors import require_known
 from logitbook.store.store import PATIENCE_SECONDS, Store
 from logitbook.store.transfer import transfer
-from logitbook.store.views import create_views
+from logitbook.store.views import OWN_VIEWS, create_views
 from logitbook.store.writer import Writer
 
 # A run goes with its smaller limits and its steps. A result goes if only those use it.
@@ -27,6 +28,27 @@ _KEPT = """
     CREATE TEMPORARY VIEW kept_vocabularies AS FROM raw_vocabularies SEMI JOIN kept_scorers USING (vocabulary);
     CREATE TEMPORARY VIEW kept_training AS FROM raw_training
 """
+_DELETION = """
+    BEGIN;
+    DELETE FROM raw_tokens WHERE result_id NOT IN (FROM used);
+    DELETE FROM raw_results WHERE result_id NOT IN (FROM used);
+    DELETE FROM raw_requests WHERE design NOT IN (SELECT design FROM kept_runs);
+    DELETE FROM raw_scorers WHERE scorer NOT IN (SELECT scorer FROM kept_runs);
+    DELETE FROM raw_vocabularies WHERE NOT EXISTS (FROM raw_scorers WHERE vocabulary = raw_vocabularies.vocabulary);
+    DELETE FROM raw_runs;
+    INSERT INTO raw_runs FROM kept_runs;
+    COMMIT;
+    CHECKPOINT
+"""
+_CONTENTS = """
+    SELECT schema_name || '.' || table_name FROM (
+        SELECT database_name, internal, schema_name, table_name FROM duckdb_tables()
+        UNION ALL SELECT database_name, internal, schema_name, view_name FROM duckdb_views()
+        UNION ALL SELECT database_name, internal, schema_name, function_name FROM duckdb_functions()
+        UNION ALL SELECT database_name, internal, schema_name, type_name FROM duckdb_types()
+        UNION ALL SELECT database_name, false, schema_name, sequence_name FROM duckdb_sequences()
+    ) WHERE database_name = 'book' AND NOT internal
+"""
 
 
 def chosen_runs(connection: duckdb.DuckDBPyConnection, runs: Sequence[str], models: Sequence[str]) -> list[tuple]:
@@ -39,12 +61,15 @@ def chosen_runs(connection: duckdb.DuckDBPyConnection, runs: Sequence[str], mode
 
 
 def remove(store: Store, chosen: Sequence[tuple]) -> None:
-    """Until the swap, which is one rename, the store is as it was."""
+    """Until one rename or one commit, the store is as it was."""
     with store.alone(PATIENCE_SECONDS) as connection, store.spool.scratch() as folder:
         create_views(connection, temporary=True, only=())
         named = "FROM named_runs WHERE list_contains(?, [run, model])"
         connection.execute(f"CREATE TEMPORARY TABLE doomed AS {named}", [[list(row[:2]) for row in chosen]])
         connection.execute(_KEPT)
+        if _has_users_work(connection):  # A copy would lack it.
+            connection.execute(_DELETION)
+            return
         smaller = Store(folder / store.path.name)
         smaller.create()
         with Writer(smaller) as writer:
@@ -54,3 +79,8 @@ def remove(store: Store, chosen: Sequence[tuple]) -> None:
         shutil.copymode(store.path, smaller.path)
         connection.execute("USE memory; DETACH book")  # Windows does not replace an open file.
         smaller.path.replace(store.path)
+
+
+def _has_users_work(connection: duckdb.DuckDBPyConnection) -> bool:
+    own = [*OWN_VIEWS, "raw_format", *(f"raw_{table}" for table in STORED_TABLES)]
+    return bool({name for (name,) in connection.execute(_CONTENTS).fetchall()} - {f"main.{name}" for name in own})

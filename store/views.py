@@ -12,6 +12,7 @@ from logitbook.store.factors import factor_columns
 _NAMES, _REST = ((files("logitbook.store") / name).read_text(encoding="utf-8") for name in ("names.sql", "views.sql"))
 _VIEWS = {match[1]: match[0] for match in re.finditer(r"^CREATE .*? VIEW (\w+).*?;$", _REST, re.MULTILINE | re.DOTALL)}
 PUBLIC_VIEWS = [name for name in _VIEWS if not name.startswith("named_")]
+OWN_VIEWS = re.findall(r"^CREATE .*? VIEW (\w+)", _NAMES + _REST, re.MULTILINE)
 _UNNAMED_USE = re.compile("information_schema|duckdb_|sqlite_|pg_|pragma|show|query")
 
 # A factor with one of these names is shown as factor_NAME, in every view alike.

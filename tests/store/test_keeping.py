@@ -98,6 +98,31 @@ def test_removing_keeps_what_other_runs_use_and_gives_the_space_back(model, fold
     assert column("SELECT count(*) FROM raw_tokens") == column("SELECT count(*) FROM raw_runs") == [0]
 
 
+@pytest.mark.parametrize(
+    ("creation", "query"),
+    [
+        ("TABLE raw_times AS SELECT 7", "FROM raw_times"),
+        ("VIEW mine AS SELECT count(*) + 4 FROM scores", "FROM mine"),
+        ("MACRO seven() AS 7", "SELECT seven()"),
+    ],
+)
+def test_removing_keeps_what_the_user_made_in_the_store(creation, query, model, column):
+    logitbook.score(TEXTS[:3], model, name="small")
+    before = contents("logitbook.duckdb")
+    logitbook.score(TEXTS[2:5], model, name="large", start_token="never")
+    with duckdb.connect("logitbook.duckdb") as plain:
+        plain.execute(f"CREATE {creation}")
+
+    logitbook.remove("large")
+    for view, frame in contents("logitbook.duckdb").items():
+        assert_frame_equal(frame, before[view])
+    assert (
+        column("SELECT count(DISTINCT result_id) FROM raw_tokens") == column("SELECT count(*) FROM raw_results") == [3]
+    )
+    with duckdb.connect("logitbook.duckdb") as plain:
+        assert plain.sql(query).fetchall() == [(7,)]
+
+
 def test_removing_needs_consent_and_the_store_to_itself(model, cli, column):
     logitbook.score(TEXTS[:3], model, name="run")
     assert "--yes" in cli("remove", "run").err
