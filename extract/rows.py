@@ -1,8 +1,10 @@
 """What every study does with a row: name its item, cross it, frame its text and keep its other columns."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from shlex import quote
 
 from logitbook.extract.data.limits import MOST_CROSSED_BYTES, MOST_CROSSED_ROWS, require_within
 from logitbook.extract.data.table import Row, Table
@@ -17,6 +19,9 @@ log = logging.getLogger(__name__)
 
 
 ID_COLUMNS = ("id", "item_id", "item", "pairID", "qid")
+PERHAPS_CONTEXT = ("prefix", "prompt", "passage")
+PASSAGES = ("passage", "article", "paragraph", "story")
+_ROWS_TO_JUDGE_BY = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +64,9 @@ class Rows:
         self._require_room(template.length(self._lengths))
         return template
 
+    def columns_in(self, template: Template) -> set[str]:
+        return self._crossing.behind(template.columns)
+
     def _require_room(self, row_length: float) -> None:
         subject = f"{self.table.source}, with its templates and factors filled in,"
         require_within(MOST_CROSSED_BYTES, self._size * row_length, "bytes of text", subject)
@@ -91,6 +99,20 @@ class Rows:
                 "%s: %r is not used as the context. To use it: --set context=%s", self.table.source, close, close
             )
         return Template.of_column(column) if column else self.template(default if chosen is None else chosen)
+
+    def ask_about_context(self, shown: Callable[[Row], str], *names: str) -> None:
+        """Refuse to guess about a column of prose with one of these names, if the model would not be `shown` it."""
+        has_context = self._messages or self._claimed & set(filter(None, map(self.table.find, ["context", "prefix"])))
+        if has_context or self._settings.context is not None or self._settings.templates:
+            return
+        first_rows = list(islice(self.table, _ROWS_TO_JUDGE_BY))
+        for column in [name for name in map(self.table.find, names) if name and name not in self._claimed]:
+            cells = ((row.cells.get(column, "").strip(), row) for row in first_rows)
+            if any(" " in cell and cell not in shown(row) for cell, row in cells):
+                raise InputError(
+                    f"{self.table.source}: should the model read {column!r} first? "
+                    f"If so, use --set context={quote(column)}. To leave it out, use --set context="
+                )
 
     def __iter__(self) -> Iterator[Cell]:
         id_column = self.column("id", *ID_COLUMNS)

@@ -92,6 +92,23 @@ class Settings(Rules):
         return cls(**converted(values, cls, [one.name for one in fields(cls) if one.name not in cls.inapplicable]))
 
 
+def require_inserted(settings: Settings) -> None:
+    """Levels that reach no text would get equal scores, as if the wording had no effect."""
+    texts = _texts_in([getattr(settings, one.name) for one in fields(settings)])
+    inserted = {normal(name) for text in texts for name in slots(text)}
+    if settings.templates and settings.context is not None and "template" not in inserted:
+        raise InputError("No text uses [templates], since `context` takes their place. Put its text into each of them.")
+    for name, levels in settings.factors.items():
+        if normal(name) not in inserted and isinstance(levels, list | dict) and len(levels) > 1:
+            raise InputError(f"No text uses the factor {name!r}. Put {{{name}}} into a template, or take it out.")
+
+
+def _texts_in(value: object) -> list[str]:
+    if isinstance(value, dict | list):
+        return [text for part in (value.values() if isinstance(value, dict) else value) for text in _texts_in(part)]
+    return [value] if isinstance(value, str) else []
+
+
 def read_options(settings: Settings, usual_columns: Iterable[str]) -> ReadOptions:
     """A file's header is known by the usual columns, and by those that the settings name."""
     chosen = [getattr(settings, field.name) for field in fields(settings) if field.default is None]

@@ -60,6 +60,10 @@ class Template:
             raise InputError(f"{where}: a text may have at most {MOST_TEXT_CHARACTERS:,} characters.")
         return "".join(pieces)
 
+    @property
+    def columns(self) -> set[str]:
+        return {column for _, column in self.parts if column}
+
     def length(self, lengths: Mapping[str, float]) -> float:
         """Of the filled text, given those of the columns."""
         return sum(len(fixed) + lengths.get(column or "", 0) for fixed, column in self.parts)
@@ -99,6 +103,13 @@ class Crossing:
     @property
     def names(self) -> list[str]:
         return list(self._levels)
+
+    def behind(self, names: set[str]) -> set[str]:
+        """These columns and factors, and all that the factors' levels insert."""
+        for factor, levels in reversed(self._levels.items()):
+            if factor in names:
+                names = names.union(*(template.columns for _, template in levels))
+        return names
 
     def expand(self, row: Row) -> Iterator[tuple[Row, dict[str, str]]]:
         """Yield the row with each combination's texts among its cells, and the names of those levels."""

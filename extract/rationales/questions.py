@@ -11,7 +11,7 @@ from logitbook.extract.options import (
     QuestionColumns,
     parse_list,
 )
-from logitbook.extract.rows import Rows
+from logitbook.extract.rows import PASSAGES, Rows
 from logitbook.extract.settings import setting
 from logitbook.extract.writing import cells
 from logitbook.extract.writing.published import QUESTION_SETS
@@ -79,6 +79,7 @@ def questions(
     rows = Rows(table, settings, {})
     text = cells.filled(rows, "question", *QUESTION_COLUMNS)
     passage = _context_column(rows, settings)
+    rows.ask_about_context(text, *PASSAGES)
     answer = rows.column("answer", *ANSWER_COLUMNS) if answered else None
     if answered and answer is None:
         raise table.missing("'answer'", "answer")

@@ -6,7 +6,7 @@ from typing import Any
 
 from logitbook.extract.data.download import download_archive
 from logitbook.extract.data.table import Table
-from logitbook.extract.rows import Rows
+from logitbook.extract.rows import PERHAPS_CONTEXT, Rows
 from logitbook.extract.settings import Settings, setting
 from logitbook.extract.studies import syntaxgym
 from logitbook.extract.trials import Notes, Study, Trial
@@ -34,6 +34,7 @@ def trials(table: Table, settings: PairSettings, notes: Notes) -> Iterator[Trial
     # Beside whole sentences, a `prefix` column only describes them.
     whole_sentences = table.find("sentence_good", "good_sentence")
     context = rows.context("context") if whole_sentences else rows.context("context", "prefix")
+    rows.ask_about_context(lambda row: texts["good"].fill(row) + texts["bad"].fill(row), *PERHAPS_CONTEXT)
     paradigm = table.find("UID") if table.find("pairID") else None  # BLiMP numbers its pairs within a paradigm.
     for cell in rows:
         before = context.fill(cell.row)

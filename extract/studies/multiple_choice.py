@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from logitbook.extract.data.table import Table
 from logitbook.extract.options import ANSWER_COLUMNS, OPTION_COLUMNS, QUESTION_COLUMNS, Options, QuestionColumns
-from logitbook.extract.rows import Rows
+from logitbook.extract.rows import PASSAGES, Rows
 from logitbook.extract.settings import setting
 from logitbook.extract.templates import Template, slots
 from logitbook.extract.trials import Notes, Study, Trial
@@ -23,6 +23,7 @@ def trials(table: Table, settings: ChoiceSettings, notes: Notes) -> Iterator[Tri
     if question is None and settings.context is None and not settings.templates and not table.find("context"):
         raise table.missing("'question' or 'context'", "question")
     context = _context(rows, settings, question)
+    rows.ask_about_context(context.fill, *PASSAGES)
     answer = rows.column("answer", *ANSWER_COLUMNS)
     if answer is None:
         raise table.missing("'answer'", "answer")
@@ -47,7 +48,7 @@ def _context(rows: Rows, settings: ChoiceSettings, question: str | None) -> Temp
     """A context column is a passage to put before the question. Only a template takes the question's place."""
     if question is None or slots(settings.context or "") or (settings.templates and settings.context is None):
         return rows.context("context")
-    passage = rows.column("context", "context")
+    passage = None if settings.context == "" else rows.column("context", "context")
     opening = ("", passage), ("\n" * bool(passage), None)
     return Template((*opening, ("Question: ", question), ("\nAnswer:", None)))
 

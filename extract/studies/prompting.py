@@ -111,7 +111,8 @@ def _stimuli(rows: Rows, settings: PromptingSettings) -> tuple[dict[str, Templat
     is_pairs = settings.word is None and bool(settings.good or settings.bad or table.find(*GOOD, *BAD))
     pair = {"good": rows.text("good", *GOOD), "bad": rows.text("bad", *BAD)} if is_pairs else {}
     whole_sentences = table.find("sentence_good", "good_sentence") or not table.find("prefix", "context")
-    if pair and settings.context is None and whole_sentences:
+    if pair and not settings.context and whole_sentences:
+        rows.ask_about_context(pair["good"].fill, "context")
         return pair, ["3a", "3b"]
     if not pair and settings.word is None and not table.find(*_WORD):
         raise table.missing("'continuation', nor 'good' and 'bad'", "word")

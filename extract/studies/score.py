@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from logitbook.extract.data.table import Table
-from logitbook.extract.rows import Rows
+from logitbook.extract.rows import PERHAPS_CONTEXT, Rows
 from logitbook.extract.settings import Settings, setting
 from logitbook.extract.trials import Notes, Study, Trial
 
@@ -20,6 +20,7 @@ def trials(table: Table, settings: ScoreSettings, notes: Notes) -> Iterator[Tria
     rows = Rows(table, settings, notes)
     context = rows.context("context")
     continuation = rows.text("continuation", "continuation", "text")
+    rows.ask_about_context(continuation.fill, *PERHAPS_CONTEXT)
     for cell in rows:
         yield rows.trial(cell, [rows.request(cell, context.fill(cell.row), continuation.fill(cell.row))])
 
