@@ -14,7 +14,7 @@ from logitbook.extract.data.sources import read_tables
 from logitbook.extract.data.table import Table
 from logitbook.extract.planned import Planned, planned, tabulated
 from logitbook.extract.sampling import sampled_requests
-from logitbook.extract.settings import Settings, read_options
+from logitbook.extract.settings import Settings, read_options, require_inserted
 from logitbook.extract.trials import Notes, Room, Study, Sweep, SweepStudy, Trial
 from logitbook.store.errors import InputError
 from logitbook.store.factors import type_of
@@ -64,15 +64,17 @@ def _of_tables(study: Study, data: Any, settings: Settings, limit: int | None) -
     trials = (trial for table in tables for trial in study.trials(table, settings, notes))
     if not (everything := tabulated(planned(trials), note)):
         raise InputError(f"With these settings, {study.name} has nothing to run on this data.")
+    require_inserted(settings)
 
     requests = everything if limit is None else sampled_requests(everything, limit, settings.seed)
     whole = len(requests) == len(everything)
+    by_versions = ["versions"] * (everything.column("version_of").null_count < len(everything))
     return Design(
         study=study.name,
         settings=settings,
         parts=lambda room, share: iter([requests]),
         n_requests=len(requests),
-        key=digest(content.hexdigest(), None if whole else (limit, settings.seed)),
+        key=digest(content.hexdigest(), None if whole else (limit, settings.seed, *by_versions)),
         family=digest(study.name, content.hexdigest(), settings.changed_rules(), settings.seed, notes),
         limit=None if whole else limit,
         data=provenance(tables),

@@ -14,7 +14,14 @@ from logitbook.store.keys import input_key
 from logitbook.store.records import REQUESTS
 
 _SCHEMA = pa.schema(
-    [*REQUESTS, ("dataset", pa.string()), ("where", pa.string()), ("is_cut", pa.bool_()), ("is_unplanned", pa.bool_())]
+    [
+        *REQUESTS,
+        ("dataset", pa.string()),
+        ("where", pa.string()),
+        ("is_cut", pa.bool_()),
+        ("is_unplanned", pa.bool_()),
+        ("version_of", pa.string()),
+    ]
 )
 _REQUESTS_A_BATCH = 2048  # A design's key depends on it.
 
@@ -35,6 +42,7 @@ class Planned(NamedTuple):
     where: str
     is_cut: bool
     is_unplanned: bool
+    version_of: str | None
 
 
 def planned(trials: Iterable[Trial], ids_a_trial: int = 0) -> Iterator[Planned]:
@@ -64,6 +72,7 @@ def planned(trials: Iterable[Trial], ids_a_trial: int = 0) -> Iterator[Planned]:
                 trial.where,
                 trial.is_cut,
                 trial.is_unplanned,
+                trial.version_of,
             )
             request_id += 1
 

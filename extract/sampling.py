@@ -25,7 +25,8 @@ def sampled(items: Iterable[tuple[str, str]], limit: int | None, seed: int) -> s
 
 
 def sampled_requests(requests: CompressedTable, limit: int, seed: int) -> CompressedTable:
-    labels = pc.binary_join_element_wise(requests.column("dataset"), requests.column("item"), "\0")
+    names = pc.coalesce(requests.column("version_of"), requests.column("item"))
+    labels = pc.binary_join_element_wise(requests.column("dataset"), names, "\0")
     items = (label.partition("\0")[::2] for label in labels.unique().to_pylist())
     kept = list(map("\0".join, sampled(items, limit, seed)))
     rows = pc.indices_nonzero(pc.is_in(labels, pa.array(kept))).to_numpy()

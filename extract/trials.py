@@ -44,6 +44,7 @@ class Trial:
     number: int | None = None  # In a sweep. Other trials are numbered as they come.
     is_cut: bool = False  # The design shortened its prompts to fit the model.
     is_unplanned: bool = False  # It is needed only because others were cut.
+    version_of: str | None = None  # the name that it shares with its item's other versions, if that is not `item`
 
 
 Notes = dict[str, Any]

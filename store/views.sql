@@ -125,6 +125,7 @@ WITH pieces AS (
     ASOF JOIN spans
         ON token.run = spans.run AND token.model = spans.model AND token.item = spans.item
         AND token.request_id = spans.request_id AND token.anchor >= spans.piece_start
+    WHERE token.anchor < spans.piece_end -- White space after the last word, and an end token, belong to no word.
     GROUP BY ALL
 ), measured AS (
     SELECT *,

@@ -10,16 +10,14 @@ from logitbook.analysis.runs import Run
 from logitbook.analysis.sample import Sample, observed
 from logitbook.analysis.study import Analysis
 from logitbook.store.quoting import literal
-from logitbook.store.text.names import ITEM_COLUMNS, normal, spellings
+from logitbook.store.text.names import item_among, spellings
 
 
 def _item(run: Run) -> str:
     """SQL for a text's item. Texts that several columns name, such as item and condition, may be versions of one."""
     [(settings,)] = run.connection.execute("SELECT min(settings) FROM named_runs WHERE run = ?", [run.name]).fetchall()
-    ids = [normal(name) for name in (json.loads(settings).get("id") or "").split(",")]
-    factors = spellings(run.factor_types)
-    kept = [name for name in ITEM_COLUMNS if name in ids][:1] or [n for n in ids if n not in ("condition", "cond")]
-    if kept == ids or not kept or not set(kept) <= set(factors):
+    kept, factors = item_among((json.loads(settings).get("id") or "").split(",")), spellings(run.factor_types)
+    if not kept or not set(kept) <= set(factors):
         return "item"
     return f"concat_ws('/', {', '.join(f'factors[{literal(factors[name])}]' for name in kept)})"
 

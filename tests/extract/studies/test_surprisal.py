@@ -22,7 +22,15 @@ def test_words_are_grouped_by_offsets_and_add_up(model, network):
     )
     assert words["n_tokens"].to_list()[:3] == [1, 1, 3]
     assert words["surprisal_bits"][2] == approx(sum(bits(network, text)[2:5]), abs=1e-4)
-    assert words["surprisal_bits"].sum() == approx(-scores["logprob"][0] / math.log(2))
+    assert words["surprisal_bits"].sum() + bits(network, text)[-1] == approx(-scores["logprob"][0] / math.log(2))
+
+
+@pytest.mark.parametrize(("ending", "score_eos"), [(" ", False), ("\n\n", False), ("", True)])
+def test_what_follows_the_last_word_is_not_its_surprisal(ending, score_eos, model):
+    logitbook.extract("surprisal", ["The dog barked."], model=model, name="bare")
+    logitbook.extract("surprisal", ["The dog barked." + ending], model=model, name="ended", score_eos=score_eos)
+    query = "SELECT surprisal_bits, surprisal_corrected_bits, n_tokens FROM words WHERE run = ?"
+    assert logitbook.sql(query, ["ended"]).to_numpy() == approx(logitbook.sql(query, ["bare"]).to_numpy(), abs=1e-4)
 
 
 def test_the_correction_moves_the_boundarys_probability_to_the_word_before(model, column):
@@ -105,3 +113,50 @@ def test_a_column_that_may_name_the_texts_is_asked_about(model):
         logitbook.extract("surprisal", rows, model=model)
     for chosen, texts in [("passage_id", ["The cat.", "A dog."]), ("", ["The cat. A dog."])]:
         assert logitbook.extract("surprisal", rows, model=model, id=chosen)["continuation"].to_list() == texts
+
+
+CLOZE = [{"context": "He spread the bread with", "word": "butter"}, {"context": "She fed her", "word": "cat"}]
+
+
+@pytest.mark.parametrize("settings", [{}, {"templates": {"told": "Story: {context}"}}])
+def test_words_with_contexts_of_their_own_are_not_joined(settings, model, network, column):
+    with pytest.raises(logitbook.InputError, match=r"'context' changes within a text.*--set text=word"):
+        logitbook.extract("surprisal", CLOZE, model=model, **settings)
+    logitbook.extract("surprisal", CLOZE, model=model, text="word")
+    expected = [-sum(plain_continuation(network, row["context"], " " + row["word"])) / math.log(2) for row in CLOZE]
+    assert column(BITS) == approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("contexts", [["So", "So", "So"], ["So", "", ""], ["So", "So the", "So the dog"]])
+def test_one_context_may_be_written_in_several_ways(contexts, model):
+    rows = [{"context": context, "word": word} for context, word in zip(contexts, ["the", "dog", "ran"], strict=True)]
+    scores = logitbook.extract("surprisal", rows, model=model)
+    assert scores.select("context", "continuation").rows() == [("So", " the dog ran")]
+
+
+def versions(factor, *, numbered=False, n_items=1):
+    return [
+        {"item": item, factor: level, "word": word} | ({"word_id": number} if numbered else {})
+        for item in range(n_items)
+        for level, text in {"reduced": "The horse raced", "full": "The horse that raced"}.items()
+        for number, word in enumerate(text.split(), 1)
+    ]
+
+
+def test_two_versions_are_not_read_as_one_text(model):
+    with pytest.raises(logitbook.InputError, match="'word_id' starts again"):
+        logitbook.extract("surprisal", versions("ambiguity", numbered=True), model=model)
+    with pytest.raises(logitbook.InputError, match="'condition' changes within the text"):
+        logitbook.extract("surprisal", versions("condition"), model=model, id="item")
+    story = logitbook.extract("surprisal", versions("sentence_number", numbered=True), model=model)
+    assert story["continuation"].to_list() == ["The horse raced The horse that raced"]
+
+
+def test_word_ids_give_the_order(model):
+    rows = [{"word_id": 2, "word": "dog"}, {"word_id": 1, "word": "The"}, {"word_id": 3, "word": "ran"}]
+    assert logitbook.extract("surprisal", rows, model=model)["continuation"].to_list() == ["The dog ran"]
+
+
+def test_a_limit_takes_every_version_of_an_item(model):
+    scores = logitbook.extract("surprisal", versions("condition", n_items=9), model=model, id="item,condition", limit=3)
+    assert scores.group_by("factor_item").len()["len"].to_list() == [2, 2, 2]
