@@ -9,6 +9,7 @@ from logitbook.store.errors import InputError, unknown
 from logitbook.store.text.names import ITEM_COLUMNS, normal, spellings
 from logitbook.store.text.numerals import read_numbers
 
+PARTICIPANT_COLUMNS = ("participant", "subject", "subj")
 _NO_LABEL = ["", "na", "n/a", "#n/a", "nan"]
 _GAPS = ["NA", "#N/A"]  # as R and Excel write them. `none` or `null` may well name a condition.
 _STIMULI = {

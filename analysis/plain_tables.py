@@ -8,7 +8,15 @@ import polars as pl
 
 from logitbook.analysis import calibration, metrics
 from logitbook.analysis.estimates import UNIT, Question
-from logitbook.analysis.frames import class_codes, column, find, numbers, require, with_versions_as_one_item
+from logitbook.analysis.frames import (
+    PARTICIPANT_COLUMNS,
+    class_codes,
+    column,
+    find,
+    numbers,
+    require,
+    with_versions_as_one_item,
+)
 from logitbook.analysis.observations import Observations
 from logitbook.analysis.replicates import as_replicates
 from logitbook.store.errors import InputError, require_known, unknown
@@ -47,9 +55,10 @@ def items(table: pl.DataFrame, item: str | None) -> pl.DataFrame:
     ).with_columns(unit=UNIT)
 
 
-def require_rows_alike(tables: Sequence[pl.DataFrame]) -> None:
+def require_rows_alike(tables: Sequence[pl.DataFrame], question: Question) -> None:
     """Tables with no ids are paired row by row, which one deleted row would shift."""
-    if len(sizes := dict.fromkeys(len(table) for table in tables if not find(table, *ITEM_COLUMNS))) > 1:
+    numbered = [table for table in tables if not find(table, *ITEM_COLUMNS) and not _participants(table, question)]
+    if len(sizes := dict.fromkeys(map(len, numbered))) > 1:
         raise InputError(
             f"The tables have {' and '.join(f'{size:,}' for size in sizes)} rows, and no ids to pair them by. "
             "Name the column that tells the items with --item, or add a column `id`."
@@ -68,6 +77,13 @@ def observe_table(table: pl.DataFrame, value: Sequence[str], item: str | None, q
     present = [name for name in ("run", "model") if find(table, name)]
     by = [require(table, name) for name in [*present, *(question.by or ())]]
     clusters, seed = question.clusters(table.columns), find(table, "seed")
+    if people := _participants(table, question):
+        log.info("The intervals allow for differences between the levels of %r. --cluster chooses otherwise.", people)
+        if not item and not find(table, *ITEM_COLUMNS):
+            item, table = "item", table.with_columns(item=_as_ids(table[people]).fill_null(""))
+            clusters += [people] if find(table, "dataset") else []  # Unlike an item, a person may be in several.
+        elif not item or require(table, item) != people:
+            clusters.append(people)
     further = [*clusters, *question.where, *question.also, *(name for name in question.if_present if find(table, name))]
     asked = [*by, *(require(table, name) for name in further if name != "item")]
     columns = {name: f"by{index}" for index, name in enumerate(dict.fromkeys(asked))}
@@ -89,6 +105,19 @@ def observe_table(table: pl.DataFrame, value: Sequence[str], item: str | None, q
     found = Observations(pl.concat(parts), chosen, split, {"item": "unit", **columns}, units).where(question.where)
     _warn_of_pooling(found, question)
     return found
+
+
+def _participants(table: pl.DataFrame, question: Question) -> str | None:
+    """Their column, if no clusters are named and the estimates rest on a sample of them."""
+    if question.cluster or not (people := find(table, *PARTICIPANT_COLUMNS)):
+        return None
+    single = [name for name, kept in question.where.items() if not isinstance(kept, list | tuple) or len(kept) == 1]
+    apart = {find(table, name) for name in ["run", "model", *(question.by or ()), *single]} - {None}
+    if people in {*apart, *(find(table, name) for name in question.also)}:
+        return None
+    groups = pl.DataFrame({f"key{index}": own for index, own in enumerate(table) if own.name in apart})
+    n_groups = groups.n_unique() if apart else 1
+    return people if pl.DataFrame([*groups, table[people]]).n_unique() > n_groups else None
 
 
 def count_sideless(observations: Observations, between: str) -> None:

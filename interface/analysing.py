@@ -34,7 +34,8 @@ _USUAL_SOURCES = ("template", "seed")
 def analyze(source: Any, *, table: str = "estimates", **options: Any) -> pl.DataFrame:
     """The estimates of a run, or of all runs of a study, one a row. `table` names another of the study's tables.
 
-    `by` names the factors to split by, and `cluster` the independent units (default: items, and seeds).
+    `by` names the factors to split by, and `cluster` the independent units (default: items, seeds, and a
+    plain table's participants).
     `where={factor: level}` and `metric` narrow the result. `items="own"` judges each model on all its items instead of
     the shared ones. With `value`, the source is a plain table (a frame, file, view or query) and `value` its column,
     or the two that the metric takes. With `data`, the source is a study and `data` its scores from elsewhere.
@@ -87,6 +88,8 @@ def variance(source: Any, *, of: Names = None, seed: int = 0, **options: Any) ->
     asked, factors = _Options.of(options), _names(of)
     question = asked.question()
     question = replace(question, by=question.by or [], also=factors or (), if_present=() if factors else _USUAL_SOURCES)
+    if asked.value and not question.cluster:  # Clusters play no part here, so participants must not stand in for items.
+        question = replace(question, cluster=["item"])
     observations = _headlines(asked.observe([source], question), asked)
     present = [name for name in observations.others if name.lower() in _USUAL_SOURCES]
     return variance_components(observations, factors or ["item", *present], seed)
@@ -172,7 +175,7 @@ class _Options:
             tables = [self.table(source, value) for source in sources]
             if len(tables) > 1:
                 if sides and sides.is_of_models and not self.item:
-                    require_rows_alike(tables)
+                    require_rows_alike(tables, question)
                 labels = [str(s) if isinstance(s, str | PathLike) else str(n) for n, s in enumerate(sources, 1)]
                 tables = [_labelled(table, label) for table, label in zip(tables, labels, strict=True)]
             return [(observe_table(table, value, self.item, question), None) for table in tables]

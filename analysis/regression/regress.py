@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitbook.analysis.frames import column, find, free_name, with_versions_as_one_item
+from logitbook.analysis.frames import PARTICIPANT_COLUMNS, column, find, free_name, with_versions_as_one_item
 from logitbook.analysis.intervals import ESTIMATE, StudentT
 from logitbook.analysis.regression.design import complete_rows, make_design, variables
 from logitbook.analysis.regression.fixed import Fit, fit_fixed
@@ -80,7 +80,7 @@ def _one_run_a_model(table: pl.DataFrame) -> bool:
 
 def _usual_clusters(table: pl.DataFrame, rows: pl.Series) -> list[pl.Series]:
     """The items, participants and seeds, where these rows have several. Rows that have none are one cluster."""
-    usual = [find(table, *ITEM_COLUMNS), find(table, "participant", "subject", "subj"), find(table, "seed")]
+    usual = [find(table, *ITEM_COLUMNS), find(table, *PARTICIPANT_COLUMNS), find(table, "seed")]
     own = table.select(list(filter(None, [*usual, find(table, "dataset")])))
     if own.is_empty():
         return []

@@ -168,3 +168,33 @@ def test_tables_with_no_ids_are_paired_only_if_they_are_equally_long(scores):
     with pytest.raises(logitbook.InputError, match="40 and 39 rows, and no ids"):
         logitbook.compare(a, b[1:], value="score")
     assert logitbook.compare(a, b[1:], value="score", item="text")["n"].item() == 39
+
+
+@pytest.fixture
+def times():
+    """Subjects differ much, and their groups not at all."""
+    rng = np.random.default_rng(0)
+    subject, item = np.divmod(np.arange(480), 24)
+    rt = rng.normal(400, 80, 20)[subject] + rng.normal(0, 30, 24)[item] + rng.normal(0, 30, 480)
+    return pl.DataFrame({"Subject": subject, "item": item, "group": subject // 10, "cond": item % 2, "rt": rt})
+
+
+def test_a_tables_participants_are_clusters_in_every_verb(times):
+    means = times.group_by("group", "Subject").mean().partition_by("group")
+    welch = stats.ttest_ind(*(own["rt"] for own in means), equal_var=False)
+    found = logitbook.compare(times, value="rt", between="group").row(0, named=True)
+    assert found["p"] == approx(welch.pvalue, abs=0.03)
+    assert found["se"] == approx(logitbook.regress("rt ~ group", times)["se"][1], rel=0.01)
+    assert logitbook.analyze(times, value="rt")["se"].item() == approx(logitbook.regress("rt ~ 1", times)["se"].item())
+    assert logitbook.compare(times, value="rt", between="group", cluster="item")["p"].item() < 1e-4
+    assert logitbook.compare(times.drop("item"), value="rt", between="group")["p"].item() == approx(welch.pvalue)
+
+
+def test_participants_stand_for_items_that_have_no_column(times):
+    times = times.drop("item").with_columns(session=-pl.col("Subject"))
+    means = times.group_by("cond", "Subject").mean().sort("Subject").partition_by("cond")
+    found = logitbook.compare(times, value="rt", between="cond")
+    assert found["p"].item() == approx(stats.ttest_rel(*(own["rt"] for own in means)).pvalue)
+    for of_one in ({"by": "subject"}, {"by": "session"}, {"where": {"subject": 3}}):
+        assert set(logitbook.analyze(times, value="rt", **of_one)["n_clusters"]) == {24}
+    assert logitbook.variance(times, value="rt")["source"].to_list() == ["residual"]
