@@ -75,6 +75,19 @@ class Spool:
                 if time.time() - left.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                     (shutil.rmtree if left.is_dir() else Path.unlink)(left)
 
+    def set_aside(self) -> None:
+        """A new store must not take up what an earlier one of its name left: only a part of that one's work."""
+        if not (files := self.files()):
+            return
+        (aside := self.folder.with_suffix(".old-spool")).mkdir(exist_ok=True)
+        for file in files:
+            file.replace(aside / file.name)
+        log.warning(
+            "A store that was deleted or moved left work in %s, which is now in %s. "
+            "If that store is now called NAME, move the files into NAME.spool.",
+            *(self.folder, aside),
+        )
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A temporary folder on the store's own disk."""

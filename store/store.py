@@ -51,6 +51,7 @@ class Store:
             if (stale := self.path.with_name(f"{self.path.name}.wal")).exists():
                 log.warning("%s belongs to a store that was deleted or moved, and was set aside.", stale)
                 stale.replace(stale.with_suffix(".old-wal"))
+            self.spool.set_aside()
             empty.replace(self.path)
 
     @contextmanager

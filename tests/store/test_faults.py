@@ -199,6 +199,18 @@ def test_the_log_of_a_deleted_store_does_not_spoil_a_new_one(stored, model):
     assert Path(f"{STORE}.old-wal").exists()
 
 
+def test_the_spool_of_a_moved_store_is_kept_out_of_a_new_one(stored, model, caplog):
+    with duckdb.connect(STORE, read_only=True):
+        logitbook.score(["Two."], model, store=STORE, name="spooled")
+    STORE.rename("moved.duckdb")
+    logitbook.score(["One."], model, store=STORE, name="new")
+    assert logitbook.status(store=STORE)["run"].to_list() == ["new"]
+
+    assert "move the files into NAME.spool" in caplog.text
+    Path(f"{STORE}.old-spool").rename("moved.duckdb.spool")
+    assert logitbook.sql("SELECT continuation FROM scores WHERE run = 'spooled'", store="moved.duckdb").item() == "Two."
+
+
 @contextmanager
 def ctrl_c_after(seconds):
     timer = threading.Timer(seconds, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
