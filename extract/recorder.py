@@ -106,7 +106,7 @@ def _run_record(design: Design, model: Label, scorer: str, place: Place) -> RunR
         factor_types=design.factor_types,
         word_factor_types=design.word_factor_types,
         revision=model.revision,
-        step=model.step,
+        step=model.training_step,
         model_info=model.info,
         model_info_types={column: type_of([value]) for column, value in model.info.items()},
         started_at=_now(),

@@ -69,5 +69,6 @@ def require_package(name: str, complaint: str) -> None:
 
 
 def first_line(error: object) -> str:
-    """Of a library's message, whose rest is mostly advice for its own callers."""
-    return str(error).strip().partition("\n")[0]
+    """Of a library's message, whose rest is mostly advice for its own callers. A heading keeps what it introduces."""
+    first, *rest = str(error).strip().split("\n", 2)
+    return f"{first} {rest[0].strip()}" if rest and first.endswith(":") else first

@@ -3,7 +3,12 @@
 -- Imported texts have no settings to differ in, so they stay as long as the name means the same study.
 CREATE OR REPLACE {temporary} VIEW named_runs {options} AS
 WITH largest AS (
-    SELECT * REPLACE (max(started_at) OVER same AS started_at, arg_max(model_info, started_at) OVER same AS model_info)
+    SELECT * REPLACE (
+        max(started_at) OVER same AS started_at,
+        arg_max(step, started_at) OVER same AS step,
+        arg_max(model_info, started_at) OVER same AS model_info,
+        arg_max(model_info_types, started_at) OVER same AS model_info_types
+    )
     FROM raw_runs WHERE parent = ''
     WINDOW same AS (PARTITION BY name, family, model, scorer)
     QUALIFY row_number() OVER (PARTITION BY name, family, model, scorer ORDER BY n_requests DESC, design) = 1

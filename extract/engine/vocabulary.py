@@ -1,5 +1,6 @@
 """What a model's tokenizer and configuration say about its inputs. No weights are needed."""
 
+import math
 from functools import cached_property, lru_cache, partial
 from threading import Lock
 from typing import Any
@@ -47,6 +48,8 @@ class Vocabulary:
         added = self._backend.get_added_tokens_decoder()
         self.special = {index: token.content for index, token in added.items() if token.special}
         self.special.pop(self.unknown, None)
+        n_embedded = getattr(config.get_text_config(), "vocab_size", None) or math.inf
+        self._unembedded = {index: token.content for index, token in added.items() if index >= n_embedded}
         if kind is Kind.MASKED and self.mask is None:
             raise InputError(f"{model_name} is a masked model, but its tokenizer has no mask token.")
 
@@ -71,7 +74,14 @@ class Vocabulary:
         """Adds no tokens. Unless `special_tokens`, a spelling such as </s> is plain text."""
         with _SETTING_SPECIAL_TOKENS:
             self._backend.encode_special_tokens = not special_tokens
-            return list(self._backend.encode_batch(texts, add_special_tokens=False))
+            encodings = self._backend.encode_batch(texts, add_special_tokens=False)
+        for encoding in encodings if self._unembedded else ():
+            for index in self._unembedded.keys() & encoding.ids:
+                raise InputError(
+                    f"A text has the token {self._unembedded[index]!r}, which was added to the tokenizer of "
+                    f"{self.model_name} but has no embedding. Resize the model's embeddings, or use its own tokenizer."
+                )
+        return list(encodings)
 
     def encode_sorted(self, texts: list[str], *, special_tokens: bool) -> list[Any]:
         """Gives only `ids` and `offsets`, unless the model is a masked one."""

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
@@ -22,6 +23,7 @@ from logitbook.store.keys import digest
 
 _NAMES_NOT_CONTENT = {"_name_or_path", "transformers_version", "base_model_name_or_path", "revision"}
 _UNHASHED = re.compile(r"\.index\.|^generation_config")  # Of the latter, only the end tokens are used.
+_LONGEST_CAUSE = 600
 _SAVED_DTYPES = {"F64": "float32", "F32": "float32", "F16": "float16"}  # Narrower ones are computed in bfloat16.
 
 
@@ -121,7 +123,9 @@ class Checkpoint:
             from peft import PeftModel
 
             with self.loading():
-                return PeftModel.from_pretrained(self._base.network(auto_class), self._folder)
+                return PeftModel.from_pretrained(
+                    self._base.network(auto_class), self._folder, strict_adapter_check="error"
+                )
         weight_bytes = self._parameters_by_dtype.total() * BYTES_A_NUMBER[self.dtype()]
         with self.loading():
             network, report = getattr(transformers, auto_class or self.kind().auto_class).from_pretrained(
@@ -214,7 +218,7 @@ class Checkpoint:
                 raise InputError(
                     f"{self.name} needs its own code to run. If you trust it: --trust-remote-code"
                 ) from None
-            cause = first_line(error)
+            cause = shorten(first_line(error), _LONGEST_CAUSE)  # It may list every weight.
             raise LogitbookError(f"Cannot load {self.name}: {cause}") from error
 
 

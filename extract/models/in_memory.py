@@ -50,7 +50,7 @@ class InMemory:
             if hasattr(layer, "base_layer")
         ]
         tokenizer = self.own_tokenizer
-        text = tokenizer.backend_tokenizer.to_str() if tokenizer.is_fast else None
+        text = _definition(tokenizer.backend_tokenizer) if tokenizer.is_fast else None
         special = str(tokenizer.special_tokens_map), self.end_tokens()
         return digest(hashes, config, adapters, text, tokenizer.chat_template, special)
 
@@ -79,6 +79,15 @@ class InMemory:
 
     def network(self, auto_class: str | None = None) -> Any:
         return self.model
+
+
+def _definition(backend: Any) -> str:
+    """Without the padding and truncation that the user's last call left in it, which are never applied here."""
+    if backend.padding or backend.truncation:
+        backend = backend.from_str(backend.to_str())
+        backend.no_padding()
+        backend.no_truncation()
+    return str(backend.to_str())
 
 
 def _hash_tensor(tensor: Any) -> str:

@@ -64,6 +64,10 @@ class Model:
         placement = Placement(str(device), str(dtype).removeprefix("torch."), device_map, cluster)
         self._open: Callable[[], Checkpoint | InMemory]
         if isinstance(source, str | PathLike):
+            if tokenizer is not None:
+                raise InputError(
+                    f"{source} is read with the tokenizer in its folder. Save yours there, or give a loaded model."
+                )
             address = fspath(source).rstrip("/") or "/"
             self._open = partial(Checkpoint, address, placement, trust_remote_code, allow_pickle)
         elif cluster:

@@ -125,6 +125,44 @@ def test_peft_adapters(adapter, folder, network):
     assert score((adapted, tokenizer())) == approx(logprobs.sum().item(), abs=1e-3)
 
 
+def test_an_adapter_whose_weights_do_not_load_is_refused(folder):
+    lora = peft.LoraConfig(init_lora_weights=False, target_modules=["q_proj"])
+    peft.get_peft_model(transformers.AutoModel.from_pretrained(folder), lora).save_pretrained("of-the-trunk")
+    with pytest.raises(logitbook.LogitbookError, match=r"Cannot load of-the-trunk.*missing adapter keys"):
+        score("of-the-trunk")
+
+    resized = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    resized.resize_token_embeddings(50258, mean_resizing=False)
+    peft.get_peft_model(resized, lora).save_pretrained("resized", save_embedding_layers=True)
+    with pytest.raises(logitbook.LogitbookError, match=r"Cannot load resized.*size mismatch"):
+        score("resized")
+
+
+def test_a_tokenizer_is_never_ignored_or_trusted_past_the_embeddings(folder, network):
+    with pytest.raises(logitbook.InputError, match="the tokenizer in its folder"):
+        logitbook.Model(folder, tokenizer())
+    larger = copy.deepcopy(tokenizer())
+    larger.add_tokens(["<gap>"])
+    assert score((network, larger)) == expected(network)
+    with pytest.raises(logitbook.InputError, match=r"'<gap>'.*has no embedding"):
+        logitbook.score(["Mind the <gap>."], (network, larger))
+
+
+def test_using_a_tokenizer_does_not_make_it_another_model(network):
+    own = copy.deepcopy(tokenizer())
+    model = logitbook.Model(network, own)
+    before = model.snapshot().fingerprint
+    own(TEXT, truncation=True, max_length=2)
+    assert model.snapshot().fingerprint == before
+
+
+def test_information_can_be_added_by_a_call_with_a_limit(network):
+    logitbook.score(["One.", "Two."], (network, tokenizer()), name="run")
+    described = logitbook.Model(network, tokenizer(), info={"family": "tiny", "step": 100})
+    logitbook.score(["One.", "Two."], described, name="run", limit=1)
+    assert logitbook.sql("SELECT family, step FROM models").rows() == [("tiny", 100)]
+
+
 @pytest.mark.parametrize(
     ("adapter", "engine"),
     [
