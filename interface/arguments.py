@@ -1,12 +1,16 @@
 """The command line's grammar. It imports nothing heavy, so that --help is instant."""
 
+import json
+import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from logitbook.output import FORMATS
 
 DECODING_OPTIONS = ("max_new_tokens", "temperature", "top_k", "top_p", "decoders", "stop", "samples", "seed")
+_ESCAPES = {"\\n": "\n", "\\t": "\t"}
 _FILES = "csv, tsv, jsonl, json, parquet, xlsx or txt"
 
 
@@ -18,11 +22,21 @@ def _assignment(text: str) -> tuple[str, str]:
 
 
 def _unescaped(text: str) -> str:
-    return text.replace("\\n", "\n").replace("\\t", "\t")
+    return re.sub(r"\\?\\[nt]", lambda escape: _ESCAPES.get(escape[0], escape[0][1:]), text)
 
 
-def _setting(text: str) -> tuple[str, str]:
+def _stops(text: str) -> list[str]:
+    """One stop string, or a JSON list of them."""
+    with suppress(ValueError):
+        if text.startswith('["'):
+            return list(json.loads(text))
+    return [_unescaped(text)]
+
+
+def _setting(text: str) -> tuple[str, str | list[str]]:
     name, value = _assignment(text)
+    if name == "stop":
+        return name, _stops(value)
     has_own_escapes = value.startswith('{"') or name == "pattern"
     return name.replace("-", "_"), value if has_own_escapes else _unescaped(value)
 
@@ -89,8 +103,14 @@ def _add_decoding_options(command: ArgumentParser) -> None:
     _option(command, "--temperature", "T", "0 is greedy, which is the default of generate", type=float)
     _option(command, "--top-k", "K", "sample among the K likeliest tokens", type=int)
     _option(command, "--top-p", "P", "sample from the nucleus of this mass", type=float)
-    _option(command, "--decoders", "NAMES", "such as greedy,beam,nucleus,typical,eta,min-p,contrastive,look-back")
-    _option(command, "--stop", "TEXT", "end the answer here; repeatable", action="append", type=_unescaped)
+    _option(
+        command,
+        "--decoders",
+        "NAMES",
+        "such as greedy,beam,nucleus,typical,eta,min-p,contrastive,look-back",
+        action="append",
+    )
+    _option(command, "--stop", "TEXT", "end the answer here; repeatable", action="append", type=_stops)
     _option(command, "--samples", "N", "generations for each prompt", type=int)
     _option(command, "--seed", "N", "for the random draws", type=int)
 

@@ -94,7 +94,7 @@ def _extraction(arguments: Namespace) -> Extraction:
 
     settings: dict[str, Any] = dict(arguments.set) | among(DECODING_OPTIONS)
     if stops := [*(value for name, value in arguments.set if name == "stop"), *given.get("stop", [])]:
-        settings["stop"] = stops
+        settings["stop"] = [stop for given_together in stops for stop in given_together]
     return Extraction(
         **among(["study", "data", "model", "store", "name", "limit", "dry_run", "model_info"]),
         shard=understood("shard", given.get("shard")),
