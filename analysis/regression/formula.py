@@ -84,8 +84,8 @@ def parse_formula(text: str) -> Formula:
     if not isinstance(checker.check(response), ast.Name | ast.Call):
         response = f"I({response})"  # On this side, a - b is arithmetic. Formulaic would read it as terms.
         checker.check(response)
-    if ":" in response:
-        raise InputError(f"In {text!r}, the left of ~ is arithmetic. For a product, write a * b.")
+    if ":" in response or not checker.variables:
+        raise InputError(f"In {text!r}, the left of ~ should be arithmetic on columns. For a product, write a * b.")
     outcomes = list(checker.variables)
     for part in (fixed, *(effect.terms for effect in random)):
         checker.check(part)

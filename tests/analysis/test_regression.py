@@ -118,6 +118,7 @@ def test_the_held_out_gain_is_near_its_known_value_and_on_identical_rows():
         ("y ~ I(9^9^9)", "Cannot read the formula"),
         ("y) + I(hit ~ x", "Cannot read the formula"),
         ("y:hit ~ x", "For a product"),
+        ("2 ~ x", "arithmetic on columns"),
         ("y ~ knid", "Did you mean 'kind'"),
         ("y ~ log(x)", "not finite"),
         ("y ~ x + I(2 * x)", "follows from the others"),
