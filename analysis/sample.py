@@ -112,10 +112,11 @@ class Sample:
     def _varies_within(self, trials: pl.DataFrame) -> str:
         levels = trials.group_by(TRIAL).agg(pl.col(*self.keys[len(TRIAL) :]).n_unique())
         name = next((name for name, key in self.columns.items() if (levels[key] > 1).any()), "dataset")
+        view, value = ("words", "surprisal_bits") if name in self.run.word_factor_types else ("scores", "logprob")
         return (
             f"Run {self.run.name}: {name!r} differs between the texts of one trial, and this study's metrics need "
             "factors that are constant within a trial. For the texts' own scores, give the query "
-            f'"FROM scores WHERE run = {literal(self.run.name)}" in place of the run, with --value logprob.'
+            f'"FROM {view} WHERE run = {literal(self.run.name)}" in place of the run, with --value {value}.'
         )
 
 
