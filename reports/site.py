@@ -1,12 +1,14 @@
 """The report: an overview, a page for each current run, and one that compares the run's models."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import polars as pl
 from altair.utils.schemapi import debug_mode
 
 from logitbook.analysis.runs import Run, runs_named, stored_runs
@@ -22,6 +24,10 @@ from logitbook.reports.versus_page import versus_parts
 from logitbook.store import InputError, Store
 from logitbook.store.errors import require_known
 
+log = logging.getLogger(__name__)
+
+# What a run's own data may cause. A store that cannot be read, or an interruption, ends the whole report.
+_FAULTS = (InputError, ArithmeticError, LookupError, TypeError, ValueError, duckdb.DataError, pl.exceptions.PolarsError)
 _FINDINGS_IN_OVERVIEW = 4
 _HOME = Link("Overview", "index.html")
 
@@ -50,8 +56,10 @@ def _pages(connection: duckdb.DuckDBPyConnection) -> Iterator[Page]:
             continue
         try:
             own, *versus = pages = list(_run_pages(run))
-        except InputError as error:  # One run that cannot be analysed does not cost the others their pages.
-            summaries.append(Findings(run.name, [Finding("No page.", str(error))]))
+        except _FAULTS as error:  # One run that cannot be analysed does not cost the others their pages.
+            reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            log.warning("%s has no page. %s", run.name, reason)
+            summaries.append(Findings(run.name, [Finding("No page.", reason)]))
             continue
         yield from pages
         [findings] = (part.findings for part in own.parts if isinstance(part, Findings))

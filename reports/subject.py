@@ -28,9 +28,10 @@ class Subject:
 
     @cached_property
     def models(self) -> pl.DataFrame:
-        """In the order of their training steps and sizes."""
-        query = "SELECT model, step, parameters FROM models SEMI JOIN (FROM named_runs WHERE run = ?) USING (model)"
-        return self.run.connection.sql(query + " ORDER BY parameters, step, model", params=[self.run.name]).pl()
+        """Those with results, by size and training step, which a partial run may not have recorded."""
+        recorded = self.run.connection.sql("SELECT model, step, parameters FROM models").pl()
+        models = self.observations.rows.select(pl.col("model").unique()).join(recorded, "model", "left")
+        return models.sort("parameters", "step", "model", nulls_last=True)
 
     @cached_property
     def estimates(self) -> Result:

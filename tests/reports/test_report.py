@@ -1,11 +1,14 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pytest
 from helpers import ROOT, run_python
 
 import logitbook
+from logitbook.reports.studies import PAGES
 
 
 def contents(folder):
@@ -88,3 +91,21 @@ def test_findings_name_what_they_tested_and_give_no_range_of_equal_values(model)
     page = logitbook.report().read_text()
     assert "Exact match is 0.0% in each of 2 conditions (widest 95% interval 0.0% to 56.1%)." in page
     assert "0 of 1 paired difference (exact match)" in page
+
+
+def test_a_run_whose_model_is_not_on_record_has_its_page(model):
+    logitbook.score(["Hi.", "Ho."], model, name="run")
+    with duckdb.connect("logitbook.duckdb") as connection:
+        connection.execute("DELETE FROM raw_scorers")
+    assert "From tiny" in logitbook.report().with_name("run-run.html").read_text()
+
+
+def test_a_run_that_cannot_be_analysed_costs_no_other_its_page(model, monkeypatch, cli):
+    logitbook.score(["Hi."], model, name="faulty")
+    logitbook.extract("surprisal", ["Ho."], model=model, name="sound")
+    monkeypatch.setitem(PAGES, "score", replace(PAGES["score"], findings=lambda _: [][0]))
+    assert "faulty has no page. IndexError" in cli("report").err
+    assert set(contents("report")) == {"index.html", "run-sound.html", "logitbook.js"}
+    assert "<b>No page.</b> IndexError" in Path("report/index.html").read_text()
+    with pytest.raises(IndexError):
+        logitbook.figures("faulty")
