@@ -129,7 +129,7 @@ def _add_observation_options(command: ArgumentParser, count: int | str) -> None:
         "sources", nargs=count, metavar="NAME", help="a run or study; with --value, a file, view or query"
     )
     _option(command, "--by", "FACTORS", "split the results by these, with commas between")
-    _option(command, "--cluster", "FACTORS", "the independent units (default: item, and seed if there is one)")
+    _option(command, "--cluster", "FACTORS", "the independent units (default: item, seed, and a table's participant)")
     _option(command, "--where", "FACTOR=LEVEL", "keep these trials; repeatable", action="append", type=_assignment)
     _option(command, "--metric", "METRICS", "only these")
     _option(command, "--items", "shared|own", "the trials that all of a run's models have (default), or each one's")

@@ -38,7 +38,7 @@ ROWS = [["id", "model", "prompt", "text", "rt"], *([n, "otter", f"Café {n}", " 
 @pytest.mark.parametrize(
     ("command", "query"),
     [
-        ("score {file} --model {model}", "SELECT item, prompt, continuation, logprob FROM scores"),
+        ("score {file} --model {model} --set context=", "SELECT item, prompt, continuation, logprob FROM scores"),
         ("generate {file} --model {model} --max-new-tokens 2", "SELECT item, prompt, text FROM generations"),
         ("import {file} --model someone --set output=text", "SELECT item, prompt, text FROM generations"),
         ("import {file} --set value=rt", "SELECT model, item, value FROM measures"),
