@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 ID_COLUMNS = ("id", "item_id", "item", "pairID", "qid")
 PERHAPS_CONTEXT = ("prefix", "prompt", "passage")
 PASSAGES = ("passage", "article", "paragraph", "story")
+_NEVER_SHOWN = ("id", "answer", "reference")  # The columns of these settings need not hold text.
 _ROWS_TO_JUDGE_BY = 20
 
 
@@ -52,12 +53,17 @@ class Rows:
         self._messages = self.claim(table.find("messages"))
         self.chat = chat or settings.chat or settings.system is not None or self._messages is not None
         self._system = self.template(settings.system) if settings.system else None
-        if self.chat and settings.system is None and (column := self.claim(table.find("system"))):
+        if self.chat and settings.system is None and (column := self._claim_text(table.find("system"))):
             self._system = Template.of_column(column)
 
     def claim(self, column: str | None) -> str | None:
         self._claimed.add(column)
         return column
+
+    def _claim_text(self, column: str | None) -> str | None:
+        if column:
+            self.table.require_text(column)
+        return self.claim(column)
 
     def template(self, text: str, *own_slots: str) -> Template:
         template = Template.parse(text, [*self._names, *own_slots], self.table.source)
@@ -74,14 +80,15 @@ class Rows:
     def column(self, setting: str, *usual: str) -> str | None:
         """Claim the column that a setting names, or else the first of the usual ones."""
         chosen = getattr(self._settings, setting)
-        return self.claim(self.table.require(setting, chosen) if chosen else self.table.find(*usual))
+        column = self.table.require(setting, chosen) if chosen else self.table.find(*usual)
+        return self.claim(column) if setting in _NEVER_SHOWN else self._claim_text(column)
 
     def text(self, setting: str, *usual: str) -> Template:
         """The template that a setting holds, or else the column that it names."""
         chosen = getattr(self._settings, setting)
         if chosen and slots(chosen):
             return self.template(chosen)
-        column = self.column(setting, *usual)
+        column = self._claim_text(self.column(setting, *usual))
         if column is None:
             raise self.table.missing(" or ".join(map(repr, usual)), setting)
         return Template.of_column(column)
@@ -91,7 +98,7 @@ class Rows:
         chosen = self._settings.context
         if chosen is None and self._settings.templates:
             return self.template("{template}")
-        column = self.claim(self.table.find(*usual) if chosen is None else self.table.find(chosen))
+        column = self._claim_text(self.table.find(*usual) if chosen is None else self.table.find(chosen))
         if column is None and chosen and chosen.isidentifier():
             raise self.table.missing(repr(chosen), "context")
         if column is None and chosen is None and (close := self.table.nearest(*usual, cutoff=0.85)):

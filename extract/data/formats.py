@@ -14,7 +14,7 @@ from logitbook.extract.data.parts import Part, Records, parts_of
 from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.table import ROWS_A_BATCH
 from logitbook.extract.data.text_file import TextFile
-from logitbook.extract.data.values import as_cells, as_text
+from logitbook.extract.data.values import as_cells, as_text, is_chat
 from logitbook.extract.data.workbook import read_workbook
 from logitbook.store.errors import InputError
 from logitbook.store.text.names import normal
@@ -30,7 +30,13 @@ def arrow_records(batches: Iterable[pa.RecordBatch]) -> Records:
 
 
 def _cells(value: object) -> dict[str, str]:
-    return as_cells(value) if isinstance(value, dict) else {"text": as_text(value)}
+    if isinstance(value, dict):
+        return as_cells(value)
+    if is_chat(value):
+        return {"messages": as_text(value)}
+    if isinstance(value, tuple | list) and len(value) == 2:
+        return as_cells({"context": value[0], "continuation": value[1]})
+    return {"text": as_text(value)}
 
 
 def _parse_json(text: str, path: Path, line: int) -> Any:
@@ -64,10 +70,13 @@ def _json(file: TextFile, options: ReadOptions) -> Iterator[Part]:
 
 
 def rows_of(mapping: Any) -> list[Any]:
-    """An object of equally long lists is a table by columns. Any other is one row."""
+    """An object of equally long lists is a table by columns, as is pandas' {column: {0: cell}}. Others are one row."""
     columns = list(mapping.values()) if isinstance(mapping, dict) else []
     if columns and all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
         return [dict(zip(mapping, values, strict=True)) for values in zip(*columns, strict=True)]
+    is_indexed = columns and all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns)
+    if is_indexed and all(str(index).isdecimal() for index in columns[0]):
+        return [{name: column[index] for name, column in mapping.items()} for index in columns[0]]
     return [mapping]
 
 

@@ -64,7 +64,8 @@ def without_repeated_header(part: Part, source: object) -> Part:
     if pc.all(is_header).as_py():
         return part
     log.warning("%s: rows that repeat the header are left out.", source)
-    return Part(*(values.filter(pc.invert(is_header)) for values in part))
+    is_kept = pc.invert(is_header)
+    return part._replace(cells=part.cells.filter(is_kept), places=part.places.filter(is_kept))
 
 
 @dataclass(frozen=True)

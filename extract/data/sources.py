@@ -123,16 +123,10 @@ def _from_memory(data: Any, keeps_empty: bool) -> Table:
     elif isinstance(data, dict):
         records = python_records(rows_of(data))
     elif hasattr(data, "__iter__"):
-        records = python_records(_as_record(value) for value in data)
+        records = python_records(data)
     else:
         raise InputError(f"Data should be a path, a frame or a list, not {type(data).__name__}.")
-    cells, places = joined(parts_of(records, "the data", "row", keeps_empty), "the data")
+    cells, places, odd = joined(parts_of(records, "the data", "row", keeps_empty), "the data")
     if n_empty := places[-1].as_py() - len(places):
         log.warning("The data's empty rows (%d) are left out, so the results do not line up with its rows.", n_empty)
-    return Table("data", "the data", "row", cells, places)
-
-
-def _as_record(value: object) -> object:
-    if isinstance(value, tuple | list) and len(value) == 2:
-        return {"context": value[0], "continuation": value[1]}
-    return value
+    return Table("data", "the data", "row", cells, places, odd)

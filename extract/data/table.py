@@ -1,10 +1,11 @@
 """A table of text cells that knows where each row came from."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from shlex import quote
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,6 +28,13 @@ class Row:
         return InputError(f"{self.where}: {cause}")
 
 
+class OddCell(NamedTuple):
+    """It holds no text, number or date."""
+
+    place: int
+    spelling: str
+
+
 @dataclass(frozen=True)
 class Table:
     name: str  # of the data set
@@ -34,6 +42,7 @@ class Table:
     unit: str  # what a place in the source is called: "line" or "row"
     cells: pa.Table
     places: pa.ChunkedArray
+    odd: Mapping[str, OddCell] = field(default_factory=dict)  # the first such cell of each column that has one
     sha256: str | None = None
     encoding: str | None = None  # of a text file
 
@@ -89,6 +98,15 @@ class Table:
     def cell_error(self, column: str, index: int, cause: str) -> InputError:
         cell = self.cells[column][index].as_py()
         return InputError(f"{self.where(self.places[index].as_py())}: {cell!r} in the column {column!r} {cause}")
+
+    def require_text(self, column: str) -> None:
+        if column not in self.odd:
+            return
+        place, spelling = self.odd[column]
+        advice = f"Save it as text. To have it read as it is spelled here, put {{{column}}} in a template."
+        if len(self.cells) == 1 and spelling.startswith(("[", "{")):
+            advice += " An object is read by columns only if it holds nothing but lists of one length."
+        raise InputError(f"{self.where(place)}: {spelling[:60]} in the column {column!r} is not a text. {advice}")
 
     def require_one_decimal_mark(self) -> None:
         if found := doubtful_point(self.cells.columns):

@@ -2,8 +2,16 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date, time
+
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
+class NotText(str):
+    """The spelling of a list, an object or binary data. A text that only looks like one is a plain `str`."""
+
+    __slots__ = ()
 
 
 def as_text(value: object) -> str:
@@ -20,9 +28,21 @@ def as_text(value: object) -> str:
         case date() | time():
             return str(value)
         case list() | tuple() | dict():
-            return json.dumps(value, ensure_ascii=False, default=str)
-    return as_text(value.tolist()) if hasattr(value, "tolist") else str(value)
+            return NotText(_as_json(value))
+        case bytes():  # Some writers of Parquet do not mark their strings as such.
+            try:
+                return value.decode()
+            except UnicodeDecodeError:
+                return NotText(value)
+    if hasattr(value, "tolist"):
+        return as_text(value.tolist())
+    return NotText(value) if isinstance(value, Collection) else str(value)
 
 
 def as_cells(record: Mapping[object, object]) -> dict[str, str]:
-    return {str(column).strip(): as_text(value) for column, value in record.items()}
+    return {str(column).strip(): value if type(value) is str else as_text(value) for column, value in record.items()}
+
+
+def is_chat(value: object) -> bool:
+    turns = value if isinstance(value, list | tuple) else ()
+    return bool(turns) and all(isinstance(turn, dict) and "role" in turn for turn in turns)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from logitbook.extract.data.table import Row, Table
+from logitbook.extract.data.values import is_chat
+from logitbook.extract.options import parse_list
 from logitbook.extract.rows import Rows
 from logitbook.extract.settings import setting
 from logitbook.extract.studies.generate_metrics import REFERENCE, MetricSettings, describing
@@ -35,7 +37,8 @@ def sources(data: Any, settings: GenerateSettings) -> list[Source]:
 
 
 def tasks(source: Source, settings: GenerateSettings, notes: Notes) -> Iterator[Task]:
-    rows = Rows(source.table, settings, notes, chat=settings.chat is None)
+    table, settings = _with_chats_as_messages(source.table, settings)
+    rows = Rows(table, settings, notes, chat=settings.chat is None)
     ask, describe = _asking(rows, settings), describing(rows, settings, notes)
     for cell in rows:
         yield Task(*rows.place(cell), describe(cell), ask(cell.row))
@@ -43,6 +46,7 @@ def tasks(source: Source, settings: GenerateSettings, notes: Notes) -> Iterator[
 
 def imported(table: Table, settings: GenerateSettings, notes: Notes, writer: str) -> Iterator[Task]:
     """Nothing is crossed: an output has the levels that its row names."""
+    table, settings = _with_chats_as_messages(table, settings)
     rows = Rows(table, replace(settings, templates={}, factors={}, system=None), notes)
     notes["crossed"] = [
         name for name in [*settings.factors, *["template"] * bool(settings.templates)] if table.find(name)
@@ -57,11 +61,26 @@ def imported(table: Table, settings: GenerateSettings, notes: Notes, writer: str
 
 
 def lessons(table: Table, settings: GenerateSettings) -> Iterator[Lesson]:
+    table, settings = _with_chats_as_messages(table, settings)
+    table = replace(table, odd={name: cell for name, cell in table.odd.items() if name != _reference(table, settings)})
     rows = Rows(table, settings, {}, chat=settings.chat is None)
     ask, answer = _asking(rows, settings), cells.filled(rows, "reference", *REFERENCE)
     for cell in rows:
         for text in cells.references(answer(cell.row)) or [answer(cell.row)]:
             yield Lesson(cell.item, ask(cell.row), text)
+
+
+def _reference(table: Table, settings: GenerateSettings) -> str | None:
+    return table.find(settings.reference) if settings.reference else table.find(*REFERENCE)
+
+
+def _with_chats_as_messages(table: Table, settings: GenerateSettings) -> tuple[Table, GenerateSettings]:
+    """A prompt may be a list of turns, as TRL writes it."""
+    column = table.find(settings.prompt or "prompt") or ""
+    holds_chats = column in table.odd and is_chat(parse_list(table.odd[column].spelling))
+    if not holds_chats or settings.templates or table.find("messages") not in (None, column):
+        return table, settings
+    return replace(table, cells=table.cells.rename_columns({column: "messages"})), replace(settings, prompt=None)
 
 
 def _imported_prompt(rows: Rows, settings: GenerateSettings) -> Template:
@@ -71,6 +90,7 @@ def _imported_prompt(rows: Rows, settings: GenerateSettings) -> Template:
         return rows.text("prompt")
     if column := table.find("prompt") or (not table.find("messages") and table.find("text")):
         if column not in cells.output_columns(table, settings):
+            table.require_text(column)
             rows.claim(column)
             return Template.of_column(column)
     elif settings.prompt:

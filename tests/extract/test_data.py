@@ -38,6 +38,7 @@ TEXT_FILES = {
     "separator-line.csv": "sep=;\n" + QUOTED.format("id;context;continuation", ";"),
     "wrapped.json": json.dumps({"data": ROWS}),
     "columns.json": json.dumps({column: [row[column] for row in ROWS] for column in ROWS[0]}),
+    "pandas.json": pd.DataFrame(ROWS, index=[10, 2, 5]).to_json(),
 }
 
 

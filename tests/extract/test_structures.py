@@ -1,0 +1,94 @@
+"""Lists, objects and chats reach a model as what they mean, or not at all."""
+
+import json
+import re
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from logitbook import InputError
+from logitbook.extract.design import make_design
+from logitbook.extract.models.kinds import Style
+from logitbook.extract.studies import STUDIES, generate
+from logitbook.extract.writing.plan import Plan
+
+QUESTION = {"question": "Who swam?", "choices": ["Otters", "Owls"], "answer": "Otters"}
+
+
+def chat(*texts):
+    return [{"role": ("user", "assistant")[number % 2], "content": text} for number, text in enumerate(texts)]
+
+
+def scored(data, study="score", **settings):
+    [requests] = make_design(STUDIES[study], data, STUDIES[study].settings.parse(settings), None).parts(None, 1)
+    return requests.select(["context", "continuation", "messages"]).to_pylist()
+
+
+def asked(data, name="generate", **chosen):
+    """The turns that a chat model gets for each prompt."""
+    study = STUDIES[name]
+    settings = study.settings.parse(chosen)
+    [source] = study.sources(data, settings)
+    plan = Plan(study, settings, [source.table], study.tasks(source, settings, {}), {}, None)
+    [requests] = plan.design(Style.CHAT, "", str, {}).parts(None, 1)
+    return list(map(json.loads, requests.column("messages").to_pylist()))
+
+
+def saved(document):
+    Path("a.json").write_text(json.dumps(document))
+    return "a.json"
+
+
+@pytest.mark.parametrize(
+    ("study", "document", "column"),
+    [
+        ("minimal-pairs", {"name": "first", "good": ["a", "b"], "bad": ["c", "d"]}, "good"),
+        ("minimal-pairs", {"good": ["a", "b"], "bad": ["c"]}, "good"),
+        ("minimal-pairs", {"good": {"x": "a"}, "bad": {"x": "c"}}, "good"),
+        ("score", [["Otters", "swim", "."]], "text"),
+        ("score", [{"context": chat("Hi"), "continuation": "Ho"}], "context"),
+        ("score", [{"messages": chat("Hi"), "system": ["Be brief."], "text": "Ho"}], "system"),
+        ("surprisal", [{"word": ["Otters", "swim"]}], "word"),
+        ("multiple-choice", [QUESTION | {"question": {"stem": "Who swam?"}}], "question"),
+    ],
+)
+def test_what_is_no_text_is_refused_as_one(study, document, column):
+    with pytest.raises(InputError, match=f"a.json, record 1: .* in the column '{column}' is not a text"):
+        scored(saved(document), study)
+
+
+def test_the_first_cell_that_is_no_text_is_named():
+    with pytest.raises(InputError, match=re.escape('row 5001: ["a"] in')):
+        scored(["Otters"] * 5000 + [["a"]] + [["b"]] * 5000)
+
+
+def test_json_is_scored_if_it_is_a_text_or_a_template_inserts_it():
+    assert scored([{"text": '["a"]', "tags": ["b"]}]) == scored([{"text": ["a"]}], continuation="{text}")
+
+
+def test_one_question_is_no_table_of_columns():
+    assert scored(saved(QUESTION), "multiple-choice") == scored([QUESTION], "multiple-choice")
+
+
+def test_pairs_in_a_file_are_read_as_in_python():
+    assert scored(saved([["The soup was", " hot"]])) == scored([{"context": "The soup was", "continuation": " hot"}])
+
+
+def test_bytes_are_text_if_they_are_utf8():
+    pl.DataFrame({"text": ["Café".encode()], "image": [b"\xff"]}).write_parquet("a.parquet")
+    assert scored("a.parquet") == scored(["Café"])
+    with pytest.raises(InputError, match="'image' is not a text"):
+        scored("a.parquet", continuation="image")
+
+
+@pytest.mark.parametrize("turns", [chat("Hi"), chat("Hi", "Well,"), chat("Hi", "Ho", "So?")])
+def test_a_prompt_may_be_a_chat(turns):
+    assert asked([turns]) == asked([{"prompt": turns}]) == asked([{"talk": turns}], prompt="talk") == [turns]
+    assert asked([json.dumps(turns)]) == [chat(json.dumps(turns))]
+
+
+def test_each_of_several_references_is_a_lesson():
+    settings = generate.GenerateSettings()
+    [source] = generate.sources([{"prompt": "2 + 2?", "reference": ["4", "four"]}], settings)
+    assert [lesson.answer for lesson in generate.lessons(source.table, settings)] == ["4", "four"]
