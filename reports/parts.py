@@ -1,12 +1,16 @@
 """The parts that every page is made of. Each has a macro of its name in templates/parts.html."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 
 from logitbook.reports.examples import Example
+
+MOST_FINDINGS = 12  # in one list, so that a page stays small at any store size
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,21 @@ class Findings:
     title: str
     findings: Sequence[Finding]
     links: Sequence[Link] = ()
+    n_left_out: int = 0
+
+    def abridged(self, wanted: int = MOST_FINDINGS) -> Self:
+        """The first finding of each lead, such as a model. Then the second of each, and so on, while all those fit."""
+        places = defaultdict(list)
+        for place, finding in enumerate(self.findings):
+            places[finding.lead].append(place)
+        kept: list[int] = []
+        for turn in zip_longest(*places.values()):
+            more = [place for place in turn if place is not None]
+            if kept and len(kept) + len(more) > wanted:
+                break
+            kept += more
+        findings = [self.findings[place] for place in sorted(kept)[:MOST_FINDINGS]]
+        return replace(self, findings=findings, n_left_out=self.n_left_out + len(self.findings) - len(findings))
 
 
 @dataclass(frozen=True)

@@ -62,10 +62,10 @@ def _pages(connection: duckdb.DuckDBPyConnection) -> Iterator[Page]:
             summaries.append(Findings(run.name, [Finding("No page.", reason)]))
             continue
         yield from pages
-        [findings] = (part.findings for part in own.parts if isinstance(part, Findings))
-        leads = [finding._replace(details=()) for finding in findings[:_FINDINGS_IN_OVERVIEW]]
+        [main] = (part.abridged(_FINDINGS_IN_OVERVIEW) for part in own.parts if isinstance(part, Findings))
+        leads = [finding._replace(details=()) for finding in main.findings]
         links = [Link("Figures, tables and examples", own.file), *(Link(page.subtitle, page.file) for page in versus)]
-        summaries.append(Findings(f"{run.name}: {own.subtitle}", leads, links))
+        summaries.append(Findings(f"{run.name}: {own.subtitle}", leads, links, main.n_left_out))
         files[run.name] = own.file
     yield Page(_HOME.page, "logitbook report", "", list(overview_parts(connection, summaries, files)))
 
@@ -75,7 +75,7 @@ def _run_pages(run: Run) -> Iterator[Page]:
     study, name = PAGES[run.study], _file_name(run.name)
     own, versus = Link(study.title, f"run-{name}.html"), Link("Model against model", f"versus-{name}.html")
     has_rivals = subject.observations.rows["model"].n_unique() > 1
-    parts = list(run_parts(subject, study, Findings("Findings", study.findings_of(subject))))
+    parts = list(run_parts(subject, study, Findings("Findings", study.findings_of(subject)).abridged()))
     yield Page(own.page, run.name, own.text, parts, [_HOME, versus] if has_rivals else [_HOME])
     if has_rivals:
         yield Page(versus.page, run.name, versus.text, list(versus_parts(subject, study)), [_HOME, own])

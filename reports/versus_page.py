@@ -10,7 +10,7 @@ from logitbook.reports import charts
 from logitbook.reports.conditions import naming_factors
 from logitbook.reports.examples import SHUFFLED, example_sets
 from logitbook.reports.measures import A_MINUS_B, Measure, Row, counted, interval, p_value
-from logitbook.reports.parts import Examples, Figure, Finding, Findings, Note, Part, Result, Table
+from logitbook.reports.parts import MOST_FINDINGS, Examples, Figure, Finding, Findings, Note, Part, Result, Table
 from logitbook.reports.run_page import SHADING, StudyPage
 from logitbook.reports.subject import Subject, varying
 
@@ -30,7 +30,8 @@ def versus_parts(subject: Subject, study: StudyPage) -> Iterator[Part]:
     rows = result.frame.drop_nulls("difference")
     factors = varying(rows, subject.analysis.own_factors)
     clearest_first = rows.sort("p_adjusted", nulls_last=True, maintain_order=True).iter_rows(named=True)
-    yield Findings("Findings", [_finding(row, study.measure(row["metric"]), factors) for row in clearest_first])
+    findings = [_finding(row, study.measure(row["metric"]), factors) for row in clearest_first]
+    yield Findings("Findings", findings[:MOST_FINDINGS], n_left_out=len(findings[MOST_FINDINGS:]))
     if rows["dtypes_differ"].any():
         yield Note("", ["The models ran in different dtypes, which alone can move the scores."], is_warning=True)
     for (metric,), own in rows.partition_by("metric", as_dict=True).items():

@@ -5,9 +5,10 @@ from pathlib import Path
 import duckdb
 import polars as pl
 import pytest
-from helpers import ROOT, run_python
+from helpers import ROOT, run_python, tiny, tokenizer
 
 import logitbook
+from logitbook.reports.parts import Finding, Findings
 from logitbook.reports.studies import PAGES
 
 
@@ -109,3 +110,20 @@ def test_a_run_that_cannot_be_analysed_costs_no_other_its_page(model, monkeypatc
     assert "<b>No page.</b> IndexError" in Path("report/index.html").read_text()
     with pytest.raises(IndexError):
         logitbook.figures("faulty")
+
+
+def test_the_index_gives_each_model_a_finding_and_counts_the_rest(model):
+    other = logitbook.Model(tiny(seed=1), tokenizer(), name="other")
+    logitbook.extract(ROOT / "examples/questions.toml", model=[model, other], limit=2)
+    index = logitbook.report().read_text()
+    assert re.findall(r"<li><b>(\w+)</b>", index) == ["other", "other", "tiny", "tiny"]
+    assert "4 more are on the run&#39;s page." in index
+
+
+@pytest.mark.parametrize(
+    ("leads", "wanted", "kept"),
+    [("abcdef", 4, "abcdef"), ("aabbcc", 4, "abc"), ("aaaaab", 4, "aaab"), ("abcdefghijklmn", 4, "abcdefghijkl")],
+)
+def test_findings_are_cut_evenly(leads, wanted, kept):
+    short = Findings("", [Finding(lead, "") for lead in leads]).abridged(wanted)
+    assert ("".join(finding.lead for finding in short.findings), short.n_left_out) == (kept, len(leads) - len(kept))
