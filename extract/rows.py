@@ -57,6 +57,8 @@ class Rows:
             self._system = Template.of_column(column)
 
     def claim(self, column: str | None) -> str | None:
+        if column:
+            self.table.require_no_error(column)
         self._claimed.add(column)
         return column
 
@@ -68,6 +70,8 @@ class Rows:
     def template(self, text: str, *own_slots: str) -> Template:
         template = Template.parse(text, [*self._names, *own_slots], self.table.source)
         self._require_room(template.length(self._lengths))
+        for column in sorted(self.columns_in(template)):
+            self.table.require_no_error(column)
         return template
 
     def columns_in(self, template: Template) -> set[str]:

@@ -73,6 +73,7 @@ class Grid:
     source: str
     unit: str
     header: list[str]
+    header_place: int  # 0 if the file has none
     unnamed: set[str]  # These are columns only if they hold something.
     body: Iterator[Line]
     remark: str | None  # on rows that might have been meant as data
@@ -91,8 +92,9 @@ class Grid:
             remark = f"{source}: the header is taken from {unit} {top[index][0]}, and what is above it is left out."
         elif index == 0 and not names_any(titles, options.expected) and any(map(_NUMERAL.fullmatch, titles)):
             remark = f"{source}: {unit} {top[0][0]} is taken as the header, though it looks like data."
-        body = dropwhile(lambda line: index >= 0 and line[0] <= top[index][0], rows)
-        return cls(str(source), unit, header, set(header) - set(titles), body, remark)
+        place = top[index][0] if index >= 0 else 0
+        body = dropwhile(lambda line: line[0] <= place, rows)
+        return cls(str(source), unit, header, place, set(header) - set(titles), body, remark)
 
     def announced(self) -> Self:
         if self.remark:

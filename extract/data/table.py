@@ -33,6 +33,7 @@ class OddCell(NamedTuple):
 
     place: int
     spelling: str
+    is_error: bool = False  # a spreadsheet's, such as #NAME?. The table has an empty cell in its place.
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,18 @@ class Table:
         cell = self.cells[column][index].as_py()
         return InputError(f"{self.where(self.places[index].as_py())}: {cell!r} in the column {column!r} {cause}")
 
+    def require_no_error(self, column: str) -> None:
+        if (cell := self.odd.get(column)) and cell.is_error:
+            raise InputError(
+                f"{self.where(cell.place)}: the column {column!r} has the error {cell.spelling}. Correct or clear the "
+                "cell. A text that starts with =, + or - needs an apostrophe before it."
+            )
+
     def require_text(self, column: str) -> None:
+        self.require_no_error(column)
         if column not in self.odd:
             return
-        place, spelling = self.odd[column]
+        place, spelling, _ = self.odd[column]
         advice = f"Save it as text. To have it read as it is spelled here, put {{{column}}} in a template."
         if len(self.cells) == 1 and spelling.startswith(("[", "{")):
             advice += " An object is read by columns only if it holds nothing but lists of one length."

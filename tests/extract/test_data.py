@@ -128,6 +128,45 @@ def test_numbers_in_a_workbook_are_not_given_decimals():
     assert [(row["id"], row["continuation"]) for row in read("numbers.xlsx")] == [("1", "1984"), ("2", "2.5")]
 
 
+def workbook(rows, *merged):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    book.save("a.xlsx")
+    return "a.xlsx"
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows():
+    rows = [["Stimuli"], [], ["context", "text"], [], ["Soup is", " hot"], [None, " tall"], [None, "Tea"], ["A", " b"]]
+    found = read(workbook([*rows, [], ["C", " d"]], "A1:B2", "A3:A4", "B3:B4", "A5:A6", "A8:A9", "B8:B9"))
+    assert [row["context"] + row["continuation"] for row in found] == [
+        "Soup is hot",
+        "Soup is tall",
+        "Tea",
+        "A b",
+        "C d",
+    ]
+
+
+def test_merged_cells_count_as_text(monkeypatch):
+    monkeypatch.setattr("logitbook.extract.data.workbook.MOST_FILE_BYTES", 5000)
+    with pytest.raises(logitbook.InputError, match="text in merged cells"):
+        read(workbook([["context", "text"], ["a" * 1000, "b"], *[[None, "b"]] * 6], "A2:A8"))
+
+
+def test_an_error_cell_is_refused_where_it_is_used_and_else_missing():
+    name = workbook([["#REF!"], ["text", "rt"], ["Otters", "#DIV/0!"], ["Owls", 2]])
+    assert len(read(name)) == 2
+    assert logitbook.sql("SELECT rt FROM t", tables={"t": name})["rt"].to_list() == [None, 2]
+    for settings in ({"context": "rt"}, {"context": "{rt}:"}, {"id": "rt"}):
+        with pytest.raises(logitbook.InputError, match="row 3: the column 'rt' has the error #DIV/0!"):
+            read(name, **settings)
+    with pytest.raises(logitbook.InputError, match="row 2: the column 'text' has the error #NAME"):
+        read(workbook([["text"], ["#NAME?"], ["Otters"]]))
+
+
 def test_a_stray_quote_in_a_corpus_swallows_no_row():
     rows = read(write("corpus.tsv", 'id\ttext\n1\t"Never closed\n2\tHe is 6 feet 2"\n3\tLast\n'))
     assert [row["continuation"] for row in rows] == ['"Never closed', 'He is 6 feet 2"', "Last"]
