@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from logitbook.extract.data.delimited import read_delimited
+from logitbook.extract.data.grid import HEADER_WITHIN, filled, names_any
 from logitbook.extract.data.parquet import open_parquet
 from logitbook.extract.data.parts import Part, Records, parts_of
 from logitbook.extract.data.read_options import ReadOptions
@@ -88,12 +91,28 @@ def _parquet(path: Path, options: ReadOptions) -> Iterator[Part]:
 def _plain_text(file: TextFile, options: ReadOptions) -> Iterator[Part]:
     if options.delimiter and not options.header:
         return read_delimited(file, options)
+    if options.split == "lines" and not options.header and _is_table(file, options):
+        return read_delimited(file, replace(options, delimiter="\t"))
     if options.keeps_empty and options.split == "lines":
         texts: Iterable[tuple[int, str]] = enumerate((line.removesuffix("\n") for line in file.open()), 1)
     else:
         texts = _texts(file.open().read(), options.split)
     records = ((line, _fields(text, options, file.path, line) if text.strip() else {}) for line, text in texts)
     return parts_of(records, file.path, "line", options.keeps_empty)
+
+
+def _is_table(file: TextFile, options: ReadOptions) -> bool:
+    """As Excel's "Unicode Text" is. Without a known header, regular tabs may or may not be part of the texts."""
+    top = [line.split("\t") for line in islice(filter(str.strip, file.open()), HEADER_WITHIN)]
+    tabbed = list(takewhile(lambda cells: len(cells) > 1, top))
+    if any(filled(cells) > 1 and names_any(cells, options.expected) for cells in tabbed):
+        return True
+    if len(top) > 1 and filled(top[0]) > 1 and len(set(map(len, top))) == 1 and not options.expects_loosely:
+        raise InputError(
+            f"{file.path} looks like a table with tabs between its cells. If it has a header, rename it to .tsv. "
+            "If not, name its columns, as in --set header=id,text. To read whole lines, use --set header=text."
+        )
+    return False
 
 
 def _texts(text: str, split: str) -> Iterator[tuple[int, str]]:

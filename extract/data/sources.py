@@ -23,7 +23,7 @@ from logitbook.store.errors import InputError, LogitbookError
 
 log = logging.getLogger(__name__)
 
-_WITH_HEADERS = (".csv", ".tsv", ".xlsx")
+_WITH_HEADERS = (".csv", ".tsv", ".txt", ".xlsx")
 _NOT_DATA = re.compile(r"(readme|licen[cs]e)\.txt|\..*|~\$.*", re.IGNORECASE)  # The last are Excel's lock files.
 
 

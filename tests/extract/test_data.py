@@ -31,6 +31,7 @@ TEXT_FILES = {
     "header-case.CSV": QUOTED.format(" ID , Context,CONTINUATION,", ","),
     "tabs.csv": QUOTED.format("id\tcontext\tcontinuation", "\t"),
     "spreadsheet.tsv": QUOTED.format("id\tcontext\tcontinuation", "\t"),
+    "spreadsheet.txt": QUOTED.format("Stimuli\t\t\nid\tcontext\tcontinuation", "\t"),
     "lines.jsonl": "\n\n".join(map(json.dumps, ROWS)),
     "lines.json": "\n".join(map(json.dumps, ROWS)),
     "list.json": json.dumps(ROWS, indent=1),
@@ -68,6 +69,15 @@ def test_a_space_after_each_separator_is_dropped_unless_it_may_join_two_texts(mo
         read("spaced.csv")
     assert read(write("tabs.tsv", 'id\t text\n1\t "Hi\n2\t there"\n'))[1]["continuation"] == ' there"'
     assert read("spaced.csv", delimiter=",")[0]["continuation"] == " cat"
+
+
+def test_tabs_in_a_text_file_part_cells_only_under_a_header():
+    assert read(write("a.txt", "id\ttext\r\n7\tOtters\r\n", "utf-16"))[0]["continuation"] == "Otters"
+    with pytest.raises(logitbook.InputError, match="looks like a table"):
+        read(write("a.txt", "1\tOtters\n2\tOwls\n"))
+    assert read("a.txt", header="text")[1]["continuation"] == "2\tOwls"
+    for text in ("\tIndented\n\tlines", "A poem\ntext\tin it", "One\ttab\nNone"):
+        assert [row["continuation"] for row in read(write("a.txt", text))] == text.split("\n")
 
 
 def test_a_lone_columns_name_may_be_one_of_its_texts():
