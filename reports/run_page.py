@@ -15,6 +15,7 @@ from logitbook.reports.subject import Subject, varying
 from logitbook.store import InputError
 
 SHADING = "The darker a token, the more surprising it is. Point at one for its bits and the model's best alternatives."
+_TRENDS = {"step": "Training step", "parameters": "Parameters"}
 _INTERVALS = (
     "Intervals are 95% intervals with items as the independent units, so repeats of an item do not narrow them. "
     "Seeds count as a sample too; templates and data sets are taken as fixed. Rates have Wilson's interval, and other "
@@ -100,15 +101,34 @@ def _by_model(estimates: pl.DataFrame, measure: Measure, lines: Sequence[str]) -
 
 
 def _trend(subject: Subject, measure: Measure, pooled: Result) -> Iterator[Figure]:
-    """Against the training step for a sweep over checkpoints, or against the size for three models or more."""
-    for column, title in {"step": "Training step", "parameters": "Parameters"}.items():
-        models = subject.models.select("model", x=column).drop_nulls()
-        if models["x"].n_unique() == len(subject.models) >= 3:
-            points = pooled.frame.join(models, "model", maintain_order="left")
-            series = next(iter(varying(points, subject.analysis.own_factors)), None)
-            chart = charts.trend_chart(points, measure, charts.log_axis(title, models["x"]), series)
-            yield Figure(f"{measure.name} by {title.lower()}", "Each point is a model.", chart, pooled)
-            return
+    """Against the training step or the size, if there are three. One that tells all the models apart is preferred."""
+    models = subject.models.join(pooled.frame, "model", "semi", maintain_order="left")
+    counts = {column: models[column].drop_nulls().n_unique() for column in _TRENDS}
+    if not (columns := [column for column in _TRENDS if counts[column] >= 3]):
+        return
+    column = max(columns, key=lambda column: counts[column] == len(models))
+    title, placed = _TRENDS[column], models.select("model", x=column).drop_nulls()
+    points = pooled.frame.join(placed, "model", maintain_order="left")
+    factors = varying(points, subject.analysis.own_factors)[:1]
+    axis = charts.log_axis(title, placed["x"])
+    if placed["x"].is_unique().all():
+        chart = charts.trend_chart(points, measure, axis, *factors)
+    elif (sweeps := _sweeps(points, factors)) is not None:
+        chart = charts.trend_chart(sweeps, measure, axis, "sweep")
+    else:
+        chart = charts.trend_chart(points, measure, axis, *factors, named="model")
+    caption = "Each point is a model."
+    if unplaced := models.filter(pl.col(column).is_null())["model"].to_list():
+        caption += f" Left out, with no {title.lower()} on record: {', '.join(unplaced)}."
+    yield Figure(f"{measure.name} by {title.lower()}", caption, chart, pooled)
+
+
+def _sweeps(points: pl.DataFrame, factors: Sequence[str]) -> pl.DataFrame | None:
+    """Models whose names differ only in the step, such as one seed's, as a `sweep`. None if those make no lines."""
+    stem = pl.col("model").str.replace_all(r"(?i)(step|checkpoint)([-_]?)[0-9]+k?", "${1}${2}*")
+    sweeps = points.with_columns(sweep=stem).with_columns(sweep=charts.label("sweep", *factors))
+    are_lines = sweeps.select("sweep", "x").is_unique().all() and sweeps["sweep"].is_duplicated().any()
+    return sweeps if are_lines and charts.can_colour(sweeps["sweep"]) else None
 
 
 def _examples(subject: Subject, study: StudyPage) -> Examples:

@@ -14,6 +14,9 @@ from logitbook.analysis.pairing import Comparison
 from logitbook.analysis.runs import Run
 from logitbook.reports.parts import Result
 
+# Sorts step200 before step1000, by padding the numbers in a name to one width.
+NATURAL_ORDER = pl.col("model").str.replace_all("[0-9]+", "0" * 20 + "$0").str.replace_all("0*([0-9]{20})", "$1")
+
 
 class Subject:
     def __init__(self, run: Run, by: Sequence[str] | None = None) -> None:
@@ -31,16 +34,17 @@ class Subject:
         """Those with results, by size and training step, which a partial run may not have recorded."""
         recorded = self.run.connection.sql("SELECT model, step, parameters FROM models").pl()
         models = self.observations.rows.select(pl.col("model").unique()).join(recorded, "model", "left")
-        return models.sort("parameters", "step", "model", nulls_last=True)
+        return models.sort("parameters", "step", NATURAL_ORDER, "model", nulls_last=True)
 
     @cached_property
     def estimates(self) -> Result:
-        return Result(results(self.observations), self._call("analyze"))
+        return Result(in_natural_order(results(self.observations)), self._call("analyze"))
 
     @cached_property
     def overall(self) -> Result:
         """Pooled over the data sets and the crossed factors."""
-        return Result(results(self.observations.pooling(*self.factors)), self._call("analyze", by=[]))
+        frame = results(self.observations.pooling(*self.factors))
+        return Result(in_natural_order(frame), self._call("analyze", by=[]))
 
     def of_metrics(self, *metrics: str, pooled: bool = False) -> Result:
         """Cut from all the estimates, to the columns that they would have alone."""
@@ -54,7 +58,7 @@ class Subject:
             observations = self.observations.only([metric]).pooling(*set(self.factors) - set(factors))
         else:
             observations = observe(self.run, Question(by=factors, metric=[metric]))
-        return Result(results(observations), self._call("analyze", by=factors, metric=[metric]))
+        return Result(in_natural_order(results(observations)), self._call("analyze", by=factors, metric=[metric]))
 
     def table(self, name: str, *, pooled: bool = True) -> Result:
         """Another of the study's tables."""
@@ -92,12 +96,22 @@ class Subject:
 
     def _remembered(self, code: str, compute: Callable[[], pl.DataFrame]) -> Result:
         if code not in self._results:
-            self._results[code] = Result(compute(), code)
+            self._results[code] = Result(in_natural_order(compute()), code)
         return self._results[code]
 
     def _call(self, verb: str, **options: Any) -> str:
         arguments = [repr(self.run.name), *(f"{name}={value!r}" for name, value in options.items())]
         return f"logitbook.{verb}({', '.join(arguments)})"
+
+
+def in_natural_order(frame: pl.DataFrame) -> pl.DataFrame:
+    """Results come with their models in the order of the alphabet, and stay as they are where that is natural too."""
+    if "model" not in frame:
+        return frame
+    names = frame.select(pl.col("model").drop_nulls().unique().sort())
+    if names.equals(names.sort(NATURAL_ORDER, "model")):
+        return frame
+    return frame.sort(NATURAL_ORDER, "model", nulls_last=True, maintain_order=True)
 
 
 def varying(frame: pl.DataFrame, factors: Sequence[str]) -> list[str]:

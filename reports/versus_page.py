@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from logitbook.reports.examples import SHUFFLED, example_sets
 from logitbook.reports.measures import A_MINUS_B, Measure, Row, counted, interval, p_value
 from logitbook.reports.parts import MOST_FINDINGS, Examples, Figure, Finding, Findings, Note, Part, Result, Table
 from logitbook.reports.run_page import SHADING, StudyPage
-from logitbook.reports.subject import Subject, varying
+from logitbook.reports.subject import NATURAL_ORDER, Subject, varying
 
 _MOST_FOR_ALL_PAIRS = 4
 _PAIRS_WITH_ITEMS = 6
@@ -25,8 +26,7 @@ _METHOD = (
 
 
 def versus_parts(subject: Subject, study: StudyPage) -> Iterator[Part]:
-    models = subject.models["model"].to_list()
-    result = subject.compare(**({} if len(models) <= _MOST_FOR_ALL_PAIRS else {"baseline": models[-1]}))
+    result = _compared(subject, subject.models)
     rows = result.frame.drop_nulls("difference")
     factors = varying(rows, subject.analysis.own_factors)
     clearest_first = rows.sort("p_adjusted", nulls_last=True, maintain_order=True).iter_rows(named=True)
@@ -41,6 +41,15 @@ def versus_parts(subject: Subject, study: StudyPage) -> Iterator[Part]:
     for a, b in rows.select("a", "b").unique(maintain_order=True).head(_PAIRS_WITH_ITEMS).rows():
         yield from _disagreements(subject, study, a, b)
     yield Note("Method", [_METHOD])
+
+
+def _compared(subject: Subject, models: pl.DataFrame) -> Result:
+    """The call names the models only where it would otherwise take others, or another order."""
+    levels = models.sort(NATURAL_ORDER, "model")["model"].to_list()
+    options: dict[str, Any] = {} if levels == sorted(subject.models["model"]) else {"levels": levels}
+    if len(models) > _MOST_FOR_ALL_PAIRS:
+        options["baseline"] = models["model"][-1]
+    return subject.compare(**options)
 
 
 def _finding(row: Row, measure: Measure, factors: list[str]) -> Finding:

@@ -14,7 +14,7 @@ from logitbook.reports.examples import SHUFFLED, example_sets
 from logitbook.reports.measures import A_MINUS_B, POINTS, Measure, Row, counted, evidence, interval
 from logitbook.reports.parts import Examples, Figure, Finding, Part, Result, Table
 from logitbook.reports.run_page import SHADING, StudyPage
-from logitbook.reports.subject import Subject, varying
+from logitbook.reports.subject import NATURAL_ORDER, Subject, varying
 from logitbook.reports.writing_measures import MEASURES, METHODS
 from logitbook.store.records import LABELLED
 
@@ -146,7 +146,7 @@ def _difference(row: Row) -> str:
 
 def endings(subject: Subject) -> Iterator[Finding]:
     outputs = subject.observations.rows.filter(metric="words", is_given=False)
-    counts = outputs.group_by("model").agg(pl.len(), pl.sum("truncated", "empty")).sort("model").rows()
+    counts = outputs.group_by("model").agg(pl.len(), pl.sum("truncated", "empty")).sort(NATURAL_ORDER, "model").rows()
     if said := [f"{model}: {cut:,} truncated and {empty:,} empty of {n:,}" for model, n, cut, empty in counts]:
         yield Finding("Outputs.", "; ".join(said) + ".")
 
@@ -155,7 +155,9 @@ def _figures(subject: Subject) -> Iterator[Figure]:
     for measure in MEASURES.values():
         rows = estimates_of(subject, measure.metric)
         if charts.can_show(rows):
-            rows = rows.with_columns(pl.col("conditions").replace("", "as given")).sort("conditions", "model")
+            rows = rows.with_columns(pl.col("conditions").replace("", "as given")).sort(
+                "conditions", maintain_order=True
+            )
             lines, series = charts.coloured(rows, "model", varying(rows, ["conditions"]))
             chart = charts.interval_chart(rows, measure, lines, series, legend=_legend(subject))
             yield Figure(measure.name, POINTS, chart, subject.of_metrics(measure.metric))

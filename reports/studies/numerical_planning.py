@@ -8,7 +8,7 @@ import polars as pl
 from logitbook.reports import charts
 from logitbook.reports.measures import POINTS
 from logitbook.reports.parts import Figure
-from logitbook.reports.subject import Subject
+from logitbook.reports.subject import NATURAL_ORDER, Subject
 from logitbook.reports.writing_measures import MEASURES
 from logitbook.reports.writing_page import conditions, writing_page
 
@@ -18,6 +18,7 @@ def _figures(subject: Subject) -> Iterator[Figure]:
     for metric in ("count_success", "mse") if charts.can_colour(models) else ():
         result, measure = subject.split(["count"], metric), MEASURES[metric]
         rows = result.frame.with_columns(x="count", conditions=conditions(subject, result.frame))
+        rows = rows.sort("conditions", NATURAL_ORDER, "model", "x")
         x = alt.X(
             "x:Q",
             title="Requested number",
@@ -26,7 +27,7 @@ def _figures(subject: Subject) -> Iterator[Figure]:
         )
         panels = [
             charts.trend_chart(own, measure, x, "model", title=title, legend=models.to_list(), small=True)
-            for (title,), own in rows.sort("conditions", "model", "x").partition_by("conditions", as_dict=True).items()
+            for (title,), own in rows.partition_by("conditions", as_dict=True).items()
         ]
         yield Figure(
             f"{measure.name} by number", POINTS, charts.panels(panels[: charts.MOST_PANELS], same_y=True), result

@@ -127,3 +127,47 @@ def test_the_index_gives_each_model_a_finding_and_counts_the_rest(model):
 def test_findings_are_cut_evenly(leads, wanted, kept):
     short = Findings("", [Finding(lead, "") for lead in leads]).abridged(wanted)
     assert ("".join(finding.lead for finding in short.findings), short.n_left_out) == (kept, len(leads) - len(kept))
+
+
+def sweep(steps):
+    """A run of models with these names and recorded steps."""
+    networks = (tiny(seed=seed, num_hidden_layers=1) for seed in range(len(steps)))
+    models = [logitbook.Model(own, tokenizer(), name=name) for own, name in zip(networks, steps, strict=True)]
+    logitbook.score(["Hi.", "Ho."], models, name="sweep")
+    with duckdb.connect("logitbook.duckdb") as connection:
+        connection.executemany("UPDATE raw_runs SET step = $2 WHERE model = $1", list(steps.items()))
+
+
+def drawn(chart):
+    """Its points, and whether lines join them."""
+    specification = chart.to_dict()
+    [points] = specification["datasets"].values()
+    return pl.DataFrame(points), any(layer["mark"]["type"] == "line" for layer in specification["layer"])
+
+
+@pytest.mark.parametrize(
+    ("steps", "series", "are_joined"),
+    [
+        ({"step0": 0, "step20": 20, "step100": 100, "final": None}, {""}, True),
+        ({f"{seed}/step{n}": n for seed in "ab" for n in (0, 20, 100)}, {"a/step*", "b/step*"}, True),
+        ({"a": 0, "b": 20, "c": 100, "d": 100}, {""}, False),
+    ],
+)
+def test_a_sweep_is_drawn_against_the_steps_that_it_has(steps, series, are_joined):
+    sweep(steps)
+    points, joined = drawn(logitbook.figures("sweep")["mean-log-probability-by-training-step"])
+    assert points["x"].to_list() == [step for step in steps.values() if step is not None]
+    assert (set(points["series"]), joined) == (series, are_joined)
+    page = logitbook.report().with_name("run-sweep.html").read_text()
+    assert ("with no training step on record: final." in page) == ("final" in steps)
+
+
+def test_models_are_in_natural_order_and_the_last_is_the_baseline():
+    names = [f"step{n}" for n in (100, 200, 500, 1000, 2000)]
+    sweep(dict.fromkeys(names))
+    folder = logitbook.report().parent
+    index, own, versus = ((folder / f"{name}.html").read_text() for name in ("index", "run-sweep", "versus-sweep"))
+    assert re.findall(r"<b>(step\d+)</b>", index) == re.findall(r"<b>(step\d+)</b>", own) == names
+    assert re.findall(r"<td>(step\d+)", index) == names * 2
+    assert drawn(logitbook.figures("sweep")["mean-log-probability"])[0]["line"].to_list() == names
+    assert re.findall(r"Disagreements of (\w+) and (\w+)", versus) == [(name, "step2000") for name in names[:-1]]
