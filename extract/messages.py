@@ -1,12 +1,18 @@
 """A chat as a list of turns, and the JSON that it is stored as."""
 
+import ast
 import json
+import re
+import warnings
 from collections.abc import Iterable, Sequence
 from itertools import cycle
+from typing import Any
 
 from logitbook.extract.data.table import Row
 
 Message = dict[str, str]
+
+_STRING_OR_GAP = r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|\}\s++\{"""
 
 
 def system_turn(text: str | None) -> list[Message]:
@@ -24,10 +30,19 @@ def stored_messages(messages: Sequence[Message]) -> str:
 
 def parse_messages(row: Row, text: str) -> list[Message]:
     try:
-        messages = json.loads(text)
+        messages = _literal(text)
         stored_messages(messages).encode()  # An escape may spell half of a character.
         if all(isinstance(message["role"], str) and isinstance(message["content"], str) for message in messages):
             return list(messages)
-    except ValueError, TypeError, KeyError, RecursionError:
+    except ValueError, TypeError, KeyError, SyntaxError, OverflowError, RecursionError, MemoryError:
         pass
     raise row.error('`messages` should be a list such as [{"role": "user", "content": "Hello"}].')
+
+
+def _literal(text: str) -> Any:
+    """JSON, or Python's spelling, which pandas saves. NumPy leaves out the commas between objects."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(re.sub(_STRING_OR_GAP, lambda match: match[1] or "}, {", text))

@@ -1,6 +1,7 @@
 """One reader for each kind of file."""
 
 import json
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -21,6 +22,10 @@ from logitbook.extract.data.values import as_cells, as_text, is_chat
 from logitbook.extract.data.workbook import read_workbook
 from logitbook.store.errors import InputError
 from logitbook.store.text.names import normal
+
+log = logging.getLogger(__name__)
+
+_SUITE = {"items", "predictions"}  # SyntaxGym's object is one row.
 
 
 def python_records(values: Iterable[object]) -> Records:
@@ -64,12 +69,21 @@ def _json(file: TextFile, options: ReadOptions) -> Iterator[Part]:
     if re.match(r"\s*+\{.*\}[^\S\n]*+\n\s*+\{", text):  # `datasets` saves JSON Lines under this suffix.
         return _json_lines(file, options)
     document = _parse_json(text, file.path, 1)
-    if isinstance(document, dict) and len(document) == 1:
-        [inner] = document.values()
-        if isinstance(inner, list) and all(isinstance(record, dict) for record in inner):
-            document = inner
+    if isinstance(document, dict) and (name := _list_of_rows(document, options)) is not None:
+        if others := ", ".join(other for other in document if other != name):
+            log.warning("%s: the rows are taken from %r, and this is left out: %s.", file.path, name, others[:200])
+        document = document[name]
     records = python_records(document if isinstance(document, list) else rows_of(document))
     return parts_of(records, file.path, "record", options.keeps_empty)
+
+
+def _list_of_rows(document: dict[str, Any], options: ReadOptions) -> str | None:
+    """The name of an object's one list of objects, unless the object is itself a row or a table by columns."""
+    lists = {name: value for name, value in document.items() if isinstance(value, list)}
+    names = [name for name, value in lists.items() if value and all(isinstance(record, dict) for record in value)]
+    is_row = document.keys() >= _SUITE or (names_any(list(document), options.expected) and not options.expects_loosely)
+    is_data = len(document) > 1 and (is_row or len(lists) == len(document))
+    return names[0] if len(names) == 1 and not is_data else None
 
 
 def rows_of(mapping: Any) -> list[Any]:

@@ -24,6 +24,7 @@ from logitbook.store.errors import InputError, LogitbookError
 log = logging.getLogger(__name__)
 
 _WITH_HEADERS = (".csv", ".tsv", ".txt", ".xlsx")
+_UNREAD_DATA = re.compile(r"\.(gz|bz2|xz|zst|zip|xls[bm]?|ods|tab|arrow|feather|pkl|rds|sav|dta)", re.IGNORECASE)
 _NOT_DATA = re.compile(r"(readme|licen[cs]e)\.txt|\..*|~\$.*", re.IGNORECASE)  # The last are Excel's lock files.
 
 
@@ -55,12 +56,10 @@ def _data_files(path: Path) -> list[Path]:
         raise InputError(f"{path} does not exist." + "".join(f" Did you mean {path.parent / name}?" for name in close))
     if not path.is_dir():
         return [path]
-    files = [
-        file
-        for file in sorted(path.iterdir())
-        if file.suffix.lower() in FORMATS and file.is_file() and not _NOT_DATA.fullmatch(file.name)
-    ]
-    if not files:
+    found = [file for file in sorted(path.iterdir()) if file.is_file() and not _NOT_DATA.fullmatch(file.name)]
+    if unread := ", ".join(file.name for file in found if _UNREAD_DATA.fullmatch(file.suffix)):
+        log.warning("%s: these are left out, until unpacked or saved as .csv or .xlsx: %s.", path, unread[:500])
+    if not (files := [file for file in found if file.suffix.lower() in FORMATS]):
         raise InputError(f"{path} holds no data files ({', '.join(FORMATS)}).")
     return files
 

@@ -38,6 +38,7 @@ TEXT_FILES = {
     "list.jsonl": json.dumps(ROWS),
     "separator-line.csv": "sep=;\n" + QUOTED.format("id;context;continuation", ";"),
     "wrapped.json": json.dumps({"data": ROWS}),
+    "described.json": json.dumps({"version": 1, "tags": ["new"], "data": ROWS}),
     "columns.json": json.dumps({column: [row[column] for row in ROWS] for column in ROWS[0]}),
     "pandas.json": pd.DataFrame(ROWS, index=[10, 2, 5]).to_json(),
 }
@@ -256,6 +257,14 @@ def test_a_folder_leaves_out_only_what_is_not_data():
     for name in ("licensed_npi.txt", "LICENSE.txt", "readme_study.txt", "README.txt", ".hidden.txt"):
         write(f"data/{name}", name)
     assert [row["continuation"] for row in read("data")] == ["licensed_npi.txt", "readme_study.txt"]
+
+
+def test_a_folder_names_the_data_that_it_cannot_read(caplog):
+    Path("data").mkdir()
+    for name in ("a.txt", "b.csv.gz", "c.XLS", "notes.md"):
+        write(f"data/{name}", name)
+    assert len(read("data")) == 1
+    assert caplog.messages[0].endswith(": b.csv.gz, c.XLS.")
 
 
 def test_an_error_far_down_a_large_file_has_its_line():

@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -86,6 +88,18 @@ def test_bytes_are_text_if_they_are_utf8():
 def test_a_prompt_may_be_a_chat(turns):
     assert asked([turns]) == asked([{"prompt": turns}]) == asked([{"talk": turns}], prompt="talk") == [turns]
     assert asked([json.dumps(turns)]) == [chat(json.dumps(turns))]
+
+
+def test_one_chat_with_its_text_is_no_list_of_rows():
+    row = {"messages": chat("Hi"), "text": "Ho"}
+    assert scored(saved(row)) == scored([row])
+
+
+@pytest.mark.parametrize("listed", [list, np.array])
+def test_chats_come_back_from_a_file_that_pandas_wrote(listed):
+    turns = chat("It's {a} {b}", 'Say "no"\n', "So?")
+    pd.DataFrame({"messages": [listed(turns)]}).to_csv("a.csv", index=False)
+    assert asked("a.csv") == [turns]
 
 
 def test_each_of_several_references_is_a_lesson():
