@@ -23,6 +23,7 @@ from logitbook.store.text.names import normal
 log = logging.getLogger(__name__)
 
 _COLUMNS = ("prompt", "text", "messages", *REFERENCE, *cells.OUTPUT_COLUMNS)
+_OF_REFERENCES = ("exact_match", "bleu", "meteor", "rouge", "ted")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,7 @@ def sources(data: Any, settings: GenerateSettings) -> list[Source]:
 
 def tasks(source: Source, settings: GenerateSettings, notes: Notes) -> Iterator[Task]:
     table, settings = _with_chats_as_messages(source.table, settings)
-    rows = Rows(table, settings, notes, chat=settings.chat is None)
+    rows = Rows(_with_references(table, settings), settings, notes, chat=settings.chat is None)
     ask, describe = _asking(rows, settings), describing(rows, settings, notes)
     for cell in rows:
         yield Task(*rows.place(cell), describe(cell), ask(cell.row))
@@ -47,7 +48,7 @@ def tasks(source: Source, settings: GenerateSettings, notes: Notes) -> Iterator[
 def imported(table: Table, settings: GenerateSettings, notes: Notes, writer: str) -> Iterator[Task]:
     """Nothing is crossed: an output has the levels that its row names."""
     table, settings = _with_chats_as_messages(table, settings)
-    rows = Rows(table, replace(settings, templates={}, factors={}, system=None), notes)
+    rows = Rows(_with_references(table, settings), replace(settings, templates={}, factors={}, system=None), notes)
     notes["crossed"] = [
         name for name in [*settings.factors, *["template"] * bool(settings.templates)] if table.find(name)
     ]
@@ -62,16 +63,18 @@ def imported(table: Table, settings: GenerateSettings, notes: Notes, writer: str
 
 def lessons(table: Table, settings: GenerateSettings) -> Iterator[Lesson]:
     table, settings = _with_chats_as_messages(table, settings)
-    table = replace(table, odd={name: cell for name, cell in table.odd.items() if name != _reference(table, settings)})
-    rows = Rows(table, settings, {}, chat=settings.chat is None)
+    rows = Rows(_with_references(table, replace(settings, metrics=None)), settings, {}, chat=settings.chat is None)
     ask, answer = _asking(rows, settings), cells.filled(rows, "reference", *REFERENCE)
     for cell in rows:
         for text in cells.references(answer(cell.row)) or [answer(cell.row)]:
             yield Lesson(cell.item, ask(cell.row), text)
 
 
-def _reference(table: Table, settings: GenerateSettings) -> str | None:
-    return table.find(settings.reference) if settings.reference else table.find(*REFERENCE)
+def _with_references(table: Table, settings: GenerateSettings) -> Table:
+    """Where no metric reads them, they are kept as they are."""
+    column = table.find(settings.reference) if settings.reference else table.find(*REFERENCE)
+    is_read = settings.metrics is None or any(metric in settings.metrics for metric in _OF_REFERENCES)
+    return cells.with_listed_references(table, column) if column and is_read else table
 
 
 def _with_chats_as_messages(table: Table, settings: GenerateSettings) -> tuple[Table, GenerateSettings]:

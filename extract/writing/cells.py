@@ -2,6 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from logitbook.extract.data.table import Row, Table
 from logitbook.extract.data.values import as_text
@@ -18,6 +22,7 @@ KEYWORD_COLUMNS = ("keywords", "concepts")
 # An analysis would take a user's column of such a name for the study's own.
 RESERVED = ("decoder", "reference", "references", "output_parse")
 _MOST_WORDS_A_LONE_KEYWORD = 2
+_SQUAD_KEY = r"""["']answer_start["']:"""
 _CONDITIONS = ("method", "shots", "leakage")
 
 
@@ -30,6 +35,48 @@ def references(cell: str) -> list[str] | None:
     """If the cell holds a list of them."""
     listed = parse_list(cell) if re.fullmatch(r"""\s*\[\s*["'].*\]\s*""", cell, re.DOTALL) else None
     return list(map(as_text, listed)) if isinstance(listed, list) and listed != [cell.strip()] else None
+
+
+def with_listed_references(table: Table, column: str) -> Table:
+    """Lists of numbers and SQuAD's objects become lists of texts. A text that looks like a list of numbers is a text."""
+    is_typed = column in table.odd
+    if is_typed and table.odd[column].is_error:
+        return table
+    if not is_typed and not pc.any(pc.match_substring_regex(table.cells[column], _SQUAD_KEY)).as_py():
+        return table
+
+    def listed(index: int, cell: str | None) -> str | None:
+        if not cell or not cell.startswith(("[", "{")):
+            return cell
+        value = _parsed(cell)
+        if not re.search(_SQUAD_KEY, cell) and not (is_typed and value is not None):
+            return cell
+        if (answers := _answers(value)) is None:
+            advice = "Save it as one of those, or name another column with --set reference=COLUMN."
+            raise table.cell_error(column, index, f"is neither a text nor a list of texts. {advice}")
+        return as_json(answers) if answers else None
+
+    texts = pa.array([listed(*one) for one in enumerate(table.cells[column].to_pylist())], pa.large_string())
+    odd = {name: cell for name, cell in table.odd.items() if name != column}
+    return replace(table, cells=table.cells.set_column(table.columns.index(column), column, texts), odd=odd)
+
+
+def _parsed(cell: str) -> object:
+    """None if it spells no list or object."""
+    value = parse_list(cell)
+    return None if value == [part.strip() for part in cell.split("|")] else value
+
+
+def _answers(value: object) -> list[str] | None:
+    match value:
+        case {"text": list(texts), "answer_start": _}:
+            return _answers(texts)
+        case [*entries]:
+            texts = [
+                one.get("text", one) if isinstance(one, dict) and "answer_start" in one else one for one in entries
+            ]
+            return None if any(isinstance(text, list | dict) for text in texts) else list(map(as_text, texts))
+    return None
 
 
 def filled(rows: Rows, setting: str, *usual: str) -> Callable[[Row], str]:

@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import logitbook
 from logitbook import InputError
 from logitbook.extract.design import make_design
 from logitbook.extract.models.kinds import Style
@@ -106,3 +107,24 @@ def test_each_of_several_references_is_a_lesson():
     settings = generate.GenerateSettings()
     [source] = generate.sources([{"prompt": "2 + 2?", "reference": ["4", "four"]}], settings)
     assert [lesson.answer for lesson in generate.lessons(source.table, settings)] == ["4", "four"]
+
+
+SQUAD = {"text": ["Paris", "in Paris"], "answer_start": [3, 0]}
+
+
+def test_references_may_be_numbers_or_squads_objects():
+    typed = [(SQUAD, "Paris"), ([{"text": "Paris", "answer_start": 3}], "Paris"), ([4, 4.5], "4.5"), ("[a] b", "[a] b")]
+    spelled = [(str(SQUAD), "in Paris"), ("[4, 4.5]", "[4, 4.5]"), ('{"a": 1}', '{"a": 1}')]
+    for name, pairs in {"typed": typed, "spelled": spelled}.items():
+        logitbook.import_([{"answer": answer, "output": output} for answer, output in pairs], "them", name=name)
+        assert logitbook.analyze(name, metric="exact_match").select("estimate", "n").row(0) == (1, len(pairs))
+
+
+@pytest.mark.parametrize(
+    "answer", [{"value": "Paris"}, [["Paris"]], str({"text": np.array(["Paris"]), "answer_start": np.array([3])})]
+)
+def test_other_references_are_refused_if_a_metric_reads_them(answer):
+    rows = [{"prompt": "Where?", "answer": answer}]
+    with pytest.raises(InputError, match="neither a text nor a list of texts"):
+        asked(rows)
+    assert asked(rows, metrics="repetition") == [chat("Where?")]
