@@ -52,9 +52,17 @@ class Rows:
 
         self._messages = self.claim(table.find("messages"))
         self.chat = chat or settings.chat or settings.system is not None or self._messages is not None
-        self._system = self.template(settings.system) if settings.system else None
-        if self.chat and settings.system is None and (column := self._claim_text(table.find("system"))):
-            self._system = Template.of_column(column)
+        self._system = self._system_message(settings.system) if self.chat else None
+
+    def _system_message(self, chosen: str | None) -> Template | None:
+        """The setting names a column or a factor, or else it is the message."""
+        if column := self._claim_text(self.table.find("system" if chosen is None else chosen)):
+            return Template.of_column(column)
+        if chosen and normal(chosen) in map(normal, self._crossing.names):
+            return self.template(f"{{{chosen}}}")
+        if chosen and chosen.isidentifier() and "_" in chosen:
+            raise self.table.missing(repr(chosen), "system")
+        return self.template(chosen) if chosen else None
 
     def claim(self, column: str | None) -> str | None:
         if column:

@@ -120,7 +120,7 @@ def _asking(rows: Rows, settings: GenerateSettings) -> Callable[[Row], Ask]:
 
     def ask(row: Row) -> Ask:
         prompt = template.fill(row)
-        if _is_empty(asked := Ask(prompt, bare=prompt, opening=rows.opening(row), base_stop=())):
+        if _is_empty(asked := Ask(prompt, bare=prompt, opening=rows.opening(row), base_stop=(), fills_system=True)):
             raise row.error("the prompt is empty.")
         return asked
 

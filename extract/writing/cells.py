@@ -38,7 +38,7 @@ def references(cell: str) -> list[str] | None:
 
 
 def with_listed_references(table: Table, column: str) -> Table:
-    """Lists of numbers and SQuAD's objects become lists of texts. A text that looks like a list of numbers is a text."""
+    """Lists of numbers and SQuAD's objects become lists of texts. A text such as `[4, 5]` stays one text."""
     is_typed = column in table.odd
     if is_typed and table.odd[column].is_error:
         return table

@@ -13,6 +13,7 @@ from logitbook.extract.messages import stored_messages
 from logitbook.extract.models.kinds import Style
 from logitbook.extract.rows import beside
 from logitbook.extract.sampling import sampled
+from logitbook.extract.templates import slots
 from logitbook.extract.trials import Given, Notes, Request, Trial
 from logitbook.extract.writing.settings import WritingSettings
 from logitbook.extract.writing.tasks import GAP, Ask, Task, WritingStudy
@@ -40,6 +41,9 @@ class Plan:
         self._all = list(tasks)
         if not self._all:
             raise InputError(f"With these settings, {study.name} has nothing to run on this data.")
+        asks = (task.ask for task in self._all if task.ask and task.ask.instruction)
+        if settings.system and not all(ask.fills_system for ask in asks):
+            _require_fixed(settings.system, tables, study.name)
         decoders = dict(sorted(settings.chosen_decoders(study.decoders).items(), key=lambda pair: _rank(pair[0])))
         self.decoders = list(decoders.values())
         if settings.samples > 1 and not any(decoder.is_random for decoder in decoders.values()):
@@ -64,10 +68,12 @@ class Plan:
     def _rules_in_play(self) -> list[str]:
         """A rule enters the key only of the plans that it acts on, which leaves the others' stored runs current."""
         marks, given = self.settings.marks, (text for task in self._all for text in task.given.values())
+        asks = (task.ask for task in self._all if task.ask and self.settings.system)
         rules = {
             "decoders in order": len(self.decoders) > 1,
             "draws by row": any(decoder.is_random for decoder in self.decoders) and _has_twin_rows(self._all),
             "unopened thinking": any(split_thinking(t, marks, is_open=None) != split_thinking(t, marks) for t in given),
+            "empty system": any(ask.fills_system and not ask.opening for ask in asks),
         }
         return [name for name, acts in rules.items() if acts]
 
@@ -113,6 +119,11 @@ class Plan:
                 context, messages = recorded.get(trial, (context, messages))
                 request = Request(context, "", messages, beside(task.factors, {"decoder": name}), decoding=own)
                 yield Trial(task.dataset, task.item, [request], task.where, trial)
+
+
+def _require_fixed(system: str, tables: Sequence[Table], study: str) -> None:
+    if slots(system) or any(table.find(system) for table in tables):
+        raise InputError(f"{study} has one system message for all rows. Give its text, not a column or a template.")
 
 
 def _rank(decoder: str) -> tuple[int, str]:

@@ -21,6 +21,8 @@ class Ask:
     opening: Sequence[Message] = ()  # a chat's earlier turns
     stop: tuple[str, ...] = ()
     base_stop: tuple[str, ...] = ("\n",)  # A base model does not end its answer by itself.
+    # Whether `opening` has filled in the setting `system`. A task's repr is part of a run's key.
+    fills_system: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

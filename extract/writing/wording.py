@@ -17,8 +17,8 @@ class Worded(NamedTuple):
 
 def word(ask: Ask, style: Style, settings: WritingSettings) -> Worded:
     """A model with no chat template that is given a chat refuses it later: no turn is dropped."""
-    opening = list(ask.opening or system_turn(settings.system))
-    if opening or settings.chat or (style is Style.CHAT and settings.chat is None):
+    opening = list(ask.opening if ask.fills_system else ask.opening or system_turn(settings.system))
+    if opening or settings.system or settings.chat or (style is Style.CHAT and settings.chat is None):
         turns = [text for pair in ask.demonstrations for text in pair] + [ask.instruction] * bool(ask.instruction)
         return Worded(ask.instruction, stored_messages(opening + alternating(turns)), ask.stop)
 

@@ -128,3 +128,19 @@ def test_other_references_are_refused_if_a_metric_reads_them(answer):
     with pytest.raises(InputError, match="neither a text nor a list of texts"):
         asked(rows)
     assert asked(rows, metrics="repetition") == [chat("Where?")]
+
+
+@pytest.mark.parametrize("system", ["system_prompt", "System prompt", "{system_prompt}"])
+def test_the_system_message_may_come_from_a_column(system):
+    rows = [{"system_prompt": "Be brief.", "prompt": "Hi", "text": "Ho"}, {"prompt": "Hi", "text": "Ho"}]
+    turns = [[{"role": "system", "content": "Be brief."}, *chat("Hi")], chat("Hi")]
+    assert asked(rows, system=system) == turns
+    assert [json.loads(row["messages"]) for row in scored(rows, system=system, context="prompt")] == turns
+    with pytest.raises(InputError, match="one system message for all rows"):
+        asked(rows[:1], "stories", system=system, prefix="prompt")
+
+
+def test_a_system_message_may_be_one_word_but_no_missing_column():
+    assert asked(["Hi"], system="Translate")[0][0]["content"] == "Translate"
+    with pytest.raises(InputError, match="no column 'system_prompt'"):
+        asked(["Hi"], system="system_prompt")
