@@ -23,6 +23,7 @@ class Measure:
     counted: str = "trials"  # what n counts
     is_skewed: bool = False  # so much that its axis is logarithmic
     is_scale: bool = False  # The unit describes a scale, such as "0 to 1", and cannot follow a number.
+    keeps_masked_apart: bool = False  # A masked model's value is on another scale than the others'.
 
     @property
     def is_share(self) -> bool:

@@ -67,8 +67,9 @@ def usual_figures(subject: Subject, measures: Sequence[Measure]) -> Iterator[Par
             lines = varying(result.frame, [*subject.factors, *subject.analysis.own_factors])
             chart = _by_model(result.frame, measure, lines)
             yield Figure(measure.name, POINTS, chart, result)
-            yield from _trend(subject, measure, pooled)
-            if measure is measures[0]:
+            for among, models in subject.peers(measure).items():
+                yield from _trend(subject, measure, pooled, models, among)
+            if measure.metric.removeprefix("pseudo_") == measures[0].metric:
                 yield from _by_condition(subject, measure)
 
 
@@ -100,9 +101,9 @@ def _by_model(estimates: pl.DataFrame, measure: Measure, lines: Sequence[str]) -
     return charts.interval_chart(estimates, measure, *charts.coloured(estimates, "model", lines))
 
 
-def _trend(subject: Subject, measure: Measure, pooled: Result) -> Iterator[Figure]:
+def _trend(subject: Subject, measure: Measure, pooled: Result, peers: pl.DataFrame, among: str) -> Iterator[Figure]:
     """Against the training step or the size, if there are three. One that tells all the models apart is preferred."""
-    models = subject.models.join(pooled.frame, "model", "semi", maintain_order="left")
+    models = peers.join(pooled.frame, "model", "semi", maintain_order="left")
     counts = {column: models[column].drop_nulls().n_unique() for column in _TRENDS}
     if not (columns := [column for column in _TRENDS if counts[column] >= 3]):
         return
@@ -120,7 +121,7 @@ def _trend(subject: Subject, measure: Measure, pooled: Result) -> Iterator[Figur
     caption = "Each point is a model."
     if unplaced := models.filter(pl.col(column).is_null())["model"].to_list():
         caption += f" Left out, with no {title.lower()} on record: {', '.join(unplaced)}."
-    yield Figure(f"{measure.name} by {title.lower()}", caption, chart, pooled)
+    yield Figure(f"{measure.name} by {title.lower()}{among}", caption, chart, pooled)
 
 
 def _sweeps(points: pl.DataFrame, factors: Sequence[str]) -> pl.DataFrame | None:

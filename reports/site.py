@@ -20,7 +20,7 @@ from logitbook.reports.rendering import slug
 from logitbook.reports.run_page import run_parts
 from logitbook.reports.studies import PAGES
 from logitbook.reports.subject import Subject
-from logitbook.reports.versus_page import versus_parts
+from logitbook.reports.versus_page import rivals, versus_parts
 from logitbook.store import InputError, Store
 from logitbook.store.errors import require_known
 
@@ -74,7 +74,7 @@ def _run_pages(run: Run) -> Iterator[Page]:
     subject = Subject(run)
     study, name = PAGES[run.study], _file_name(run.name)
     own, versus = Link(study.title, f"run-{name}.html"), Link("Model against model", f"versus-{name}.html")
-    has_rivals = subject.observations.rows["model"].n_unique() > 1
+    has_rivals = bool(rivals(subject, study))
     parts = list(run_parts(subject, study, Findings("Findings", study.findings_of(subject)).abridged()))
     yield Page(own.page, run.name, own.text, parts, [_HOME, versus] if has_rivals else [_HOME])
     if has_rivals:

@@ -12,6 +12,7 @@ from logitbook.analysis.estimates import Question, analysis_of, observe, results
 from logitbook.analysis.observations import Observations
 from logitbook.analysis.pairing import Comparison
 from logitbook.analysis.runs import Run
+from logitbook.reports.measures import Measure
 from logitbook.reports.parts import Result
 
 # Sorts step200 before step1000, by padding the numbers in a name to one width.
@@ -32,9 +33,17 @@ class Subject:
     @cached_property
     def models(self) -> pl.DataFrame:
         """Those with results, by size and training step, which a partial run may not have recorded."""
-        recorded = self.run.connection.sql("SELECT model, step, parameters FROM models").pl()
+        recorded = self.run.connection.sql("SELECT model, step, parameters, kind FROM models").pl()
         models = self.observations.rows.select(pl.col("model").unique()).join(recorded, "model", "left")
+        models = models.with_columns(is_masked=pl.col("kind").eq_missing("masked")).drop("kind")
         return models.sort("parameters", "step", NATURAL_ORDER, "model", nulls_last=True)
+
+    def peers(self, measure: Measure) -> dict[str, pl.DataFrame]:
+        """The groups of models that compare in a measure, each by what it adds to a title."""
+        masked, others = self.models.filter(is_masked=True), self.models.filter(is_masked=False)
+        if measure.keeps_masked_apart and len(masked) and len(others):
+            return {"": others, " (masked models)": masked}
+        return {"": self.models}
 
     @cached_property
     def estimates(self) -> Result:

@@ -18,6 +18,7 @@ from logitbook.reports.subject import NATURAL_ORDER, Subject, varying
 _MOST_FOR_ALL_PAIRS = 4
 _PAIRS_WITH_ITEMS = 6
 _EXAMPLES_A_SIDE = 3
+_MASKED_APART = "Masked models see both sides of a token, so they are compared only with each other."
 _METHOD = (
     "Each difference is paired: it uses only the trials that both models have completed, with items as the independent "
     "units. The p-values are corrected by Holm's method over all the rows of the table; the intervals are not. "
@@ -25,22 +26,33 @@ _METHOD = (
 )
 
 
+def rivals(subject: Subject, study: StudyPage) -> dict[str, pl.DataFrame]:
+    """The groups of peers that have two models or more."""
+    return {among: models for among, models in subject.peers(study.measures[0]).items() if len(models) > 1}
+
+
 def versus_parts(subject: Subject, study: StudyPage) -> Iterator[Part]:
-    result = _compared(subject, subject.models)
+    if len(subject.peers(study.measures[0])) > 1:
+        yield Note("", [_MASKED_APART])
+    for among, models in rivals(subject, study).items():
+        yield from _differences(subject, study, _compared(subject, models), among)
+    yield Note("Method", [_METHOD])
+
+
+def _differences(subject: Subject, study: StudyPage, result: Result, among: str) -> Iterator[Part]:
     rows = result.frame.drop_nulls("difference")
     factors = varying(rows, subject.analysis.own_factors)
     clearest_first = rows.sort("p_adjusted", nulls_last=True, maintain_order=True).iter_rows(named=True)
     findings = [_finding(row, study.measure(row["metric"]), factors) for row in clearest_first]
-    yield Findings("Findings", findings[:MOST_FINDINGS], n_left_out=len(findings[MOST_FINDINGS:]))
+    yield Findings(f"Findings{among}", findings[:MOST_FINDINGS], n_left_out=len(findings[MOST_FINDINGS:]))
     if rows["dtypes_differ"].any():
         yield Note("", ["The models ran in different dtypes, which alone can move the scores."], is_warning=True)
     for (metric,), own in rows.partition_by("metric", as_dict=True).items():
         if len(own) <= charts.MOST_POINTS:
-            yield _figure(own, study.measure(metric), factors, result)
-    yield Table("Paired differences", result, A_MINUS_B, folded=True)
+            yield _figure(own, study.measure(metric), factors, result, among)
+    yield Table(f"Paired differences{among}", result, A_MINUS_B, folded=True)
     for a, b in rows.select("a", "b").unique(maintain_order=True).head(_PAIRS_WITH_ITEMS).rows():
         yield from _disagreements(subject, study, a, b)
-    yield Note("Method", [_METHOD])
 
 
 def _compared(subject: Subject, models: pl.DataFrame) -> Result:
@@ -65,13 +77,14 @@ def _finding(row: Row, measure: Measure, factors: list[str]) -> Finding:
     return Finding(f"{measure.name}{place}:", f"{row['a']} {verdict}. The difference is {evidence}.")
 
 
-def _figure(rows: pl.DataFrame, measure: Measure, factors: list[str], result: Result) -> Figure:
+def _figure(rows: pl.DataFrame, measure: Measure, factors: list[str], result: Result, among: str) -> Figure:
     scaled = pl.col("difference", "ci_low", "ci_high") * (100 if measure.is_share else 1)
     points = rows.with_columns(scaled, pair=pl.concat_str("a", "b", separator=" \N{MINUS SIGN} "))
     points = points.with_columns(estimate="difference")
     change = replace(measure, name="Difference", unit=measure.change_unit)
     chart = charts.interval_chart(points, change, *charts.coloured(points, "pair", factors), guide=0)
-    return Figure(f"Difference in {measure.in_a_sentence}", "Paired differences with 95% intervals.", chart, result)
+    title = f"Difference in {measure.in_a_sentence}{among}"
+    return Figure(title, "Paired differences with 95% intervals.", chart, result)
 
 
 def _disagreements(subject: Subject, study: StudyPage, a: str, b: str) -> Iterator[Part]:

@@ -6,7 +6,14 @@ from logitbook.reports.run_page import StudyPage
 PAGE = StudyPage(
     title="Surprisal",
     measures=[
-        Measure("surprisal_bits", "Mean surprisal", "bits a word", "has a mean surprisal of {value} bits", "words"),
+        Measure(
+            "surprisal_bits",
+            "Mean surprisal",
+            "bits a word",
+            "has a mean surprisal of {value} bits",
+            "words",
+            keeps_masked_apart=True,
+        ),
         Measure("perplexity", "Perplexity", "per token", "has a perplexity of {value}", "tokens"),
         Measure("bits_per_byte", "Compression", "bits per byte", "needs {value} bits per byte", "bytes"),
         Measure("pseudo_perplexity", "Pseudo-perplexity", "per token", "has a pseudo-perplexity of {value}", "tokens"),

@@ -5,7 +5,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 import pytest
-from helpers import ROOT, run_python, tiny, tokenizer
+from helpers import BERT, ROOT, run_python, tiny, tokenizer
 
 import logitbook
 from logitbook.reports.parts import Finding, Findings
@@ -171,3 +171,35 @@ def test_models_are_in_natural_order_and_the_last_is_the_baseline():
     assert re.findall(r"<td>(step\d+)", index) == names * 2
     assert drawn(logitbook.figures("sweep")["mean-log-probability"])[0]["line"].to_list() == names
     assert re.findall(r"Disagreements of (\w+) and (\w+)", versus) == [(name, "step2000") for name in names[:-1]]
+
+
+def sized(name, layers):
+    if name == "causal":
+        return logitbook.Model(tiny(num_hidden_layers=layers), tokenizer(), name=f"{name}{layers}")
+    network = tiny("bert", "AutoModelForMaskedLM", vocab_size=30522, pad_token_id=0, num_hidden_layers=layers)
+    return logitbook.Model(network, tokenizer(BERT), name=f"{name}{layers}")
+
+
+@pytest.mark.parametrize(("study", "figure"), [("score", "mean-log-probability"), ("surprisal", "mean-surprisal")])
+def test_masked_models_are_tested_and_drawn_apart(study, figure):
+    models = [*(sized("causal", n) for n in (1, 2, 3)), *(sized("masked", n) for n in (1, 2))]
+    logitbook.extract(study, ["Hi there.", "Ho."], model=models, name="run")
+    versus = logitbook.report().with_name("versus-run.html").read_text()
+    pairs = [("causal1", "causal2"), ("causal1", "causal3"), ("causal2", "causal3"), ("masked1", "masked2")]
+    assert re.findall(r"Disagreements of (\w+) and (\w+)", versus) == pairs
+    assert len(drawn(logitbook.figures("run")[f"{figure}-by-parameters"])[0]) == 3
+
+
+def test_a_masked_models_score_is_not_called_a_log_probability(model):
+    scores = logitbook.score(["Hi there.", "Ho."], [model, sized("masked", 1)], name="run")
+    estimates = logitbook.analyze("run")
+    assert estimates.select("model", "metric").rows() == [
+        ("masked1", "pseudo_logprob"),
+        ("masked1", "pseudo_logprob_per_token"),
+        ("tiny", "logprob"),
+        ("tiny", "logprob_per_token"),
+    ]
+    mean = scores.filter(model="masked1")["logprob"].mean()
+    assert estimates["estimate"][0] == pytest.approx(mean)
+    assert f"<b>masked1</b> gives a mean pseudo-log-likelihood of {mean:.2f} nats" in logitbook.report().read_text()
+    assert set(contents("report")) == {"index.html", "run-run.html", "logitbook.js"}
