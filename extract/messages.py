@@ -2,6 +2,7 @@
 
 import ast
 import json
+import logging
 import re
 import warnings
 from collections.abc import Iterable, Sequence
@@ -9,6 +10,8 @@ from itertools import cycle
 from typing import Any
 
 from logitbook.extract.data.table import Row
+
+log = logging.getLogger(__name__)
 
 Message = dict[str, str]
 
@@ -26,6 +29,46 @@ def alternating(texts: Iterable[str]) -> list[Message]:
 
 def stored_messages(messages: Sequence[Message]) -> str:
     return json.dumps(messages, ensure_ascii=False, sort_keys=True)
+
+
+class EarlierTurns:
+    """`messages` should hold the turns before the prompt, but many data sets keep the whole conversation there.
+
+    Only all the rows together tell that from a user who says something twice.
+    """
+
+    def __init__(self) -> None:
+        self._first_rows: dict[str, Row] = {}  # by whether the prompt opens the chat, repeats a turn or is new
+
+    def before(self, prompt: str, turns: list[Message], row: Row) -> list[Message]:
+        own = {index: _gist(turn["content"]) for index, turn in enumerate(turns) if turn["role"] == "user"}
+        if not own or not (prompt := _gist(prompt)):
+            return turns
+        if own.get(len(turns) - 1) == prompt:  # It has no answer yet.
+            return turns[:-1]
+        if own[first := min(own)] == prompt:
+            self._first_rows.setdefault("opens", row)
+            return turns[:first]
+        quoted = {cell for cell in map(_gist, row.cells.values()) if cell and cell in prompt}  # by a template
+        answered = {text for index, text in own.items() if index < len(turns) - 1}
+        self._first_rows.setdefault("repeats" if answered & {prompt, *quoted} else "new", row)
+        return turns
+
+    def require_clear(self) -> None:
+        opens, repeats, new = map(self._first_rows.get, ["opens", "repeats", "new"])
+        if opens and not (repeats or new):
+            log.warning("%s: `messages` has the prompt and its answer. Turns from there on are left out.", opens.where)
+        elif repeats and new and not opens:
+            log.warning("%s: the prompt repeats a turn of `messages`, and is asked again.", repeats.where)
+        elif row := opens or repeats:
+            raise row.error(
+                "`messages` has the prompt and an answer to it, which the model would see. Keep only the earlier turns "
+                "there. To ask again on purpose, end `messages` with the prompt, and give no prompt beside it."
+            )
+
+
+def _gist(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 def parse_messages(row: Row, text: str) -> list[Message]:

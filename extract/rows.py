@@ -8,7 +8,7 @@ from shlex import quote
 
 from logitbook.extract.data.limits import MOST_CROSSED_BYTES, MOST_CROSSED_ROWS, require_within
 from logitbook.extract.data.table import Row, Table
-from logitbook.extract.messages import Message, parse_messages, stored_messages, system_turn
+from logitbook.extract.messages import EarlierTurns, Message, parse_messages, stored_messages, system_turn
 from logitbook.extract.settings import Settings
 from logitbook.extract.templates import Crossing, Template, slots
 from logitbook.extract.trials import Notes, Request, Trial, Word
@@ -51,6 +51,7 @@ class Rows:
         self._require_room(sum(self._lengths.values()))
 
         self._messages = self.claim(table.find("messages"))
+        self._earlier = EarlierTurns()
         self.chat = chat or settings.chat or settings.system is not None or self._messages is not None
         self._system = self._system_message(settings.system) if self.chat else None
 
@@ -137,6 +138,7 @@ class Rows:
         id_column = self.column("id", *ID_COLUMNS)
         for row in self.table:
             yield from self.cross(row, item_name(row, id_column), self.unclaimed(row))
+        self._earlier.require_clear()
 
     def unclaimed(self, row: Row) -> dict[str, str]:
         return {column: value for column, value in row.cells.items() if column not in self._claimed}
@@ -151,6 +153,10 @@ class Rows:
             raise cell.row.error(f"item {cell.item!r} has no text to score.")
         factors = self.factors(cell, labels)
         messages = self._conversation(cell.row, context) if self.chat and not plain else None
+        if messages and (messages[-1]["role"], messages[-1]["content"]) == ("assistant", continuation):
+            raise cell.row.error(
+                "`messages` ends with the text to score, which the model would see. Take that turn out."
+            )
         continuation = self._separator(context, messages, continuation) + continuation
         return Request(context, continuation, stored_messages(messages) if messages else None, factors)
 
@@ -184,15 +190,15 @@ class Rows:
         is_parted = not context or context[-1].isspace() or continuation[0].isspace()
         return "" if is_parted or self._settings.joins_as_typed else " "
 
-    def opening(self, row: Row) -> list[Message]:
+    def opening(self, row: Row, context: str = "") -> list[Message]:
         """The turns before the context."""
         messages = system_turn(self._system.fill(row) if self._system else None)
         if self._messages in row.cells:
-            messages += parse_messages(row, row.cells[self._messages])
+            messages += self._earlier.before(context, parse_messages(row, row.cells[self._messages]), row)
         return messages
 
     def _conversation(self, row: Row, context: str) -> list[Message]:
-        messages = self.opening(row) + [{"role": "user", "content": context}] * bool(context)
+        messages = self.opening(row, context) + [{"role": "user", "content": context}] * bool(context)
         if all(message["role"] == "system" for message in messages):
             raise row.error("a chat needs a user's turn. Give a context or a `messages` column.")
         return messages

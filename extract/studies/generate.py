@@ -118,10 +118,22 @@ def _asking(rows: Rows, settings: GenerateSettings) -> Callable[[Row], Ask]:
     else:
         template = rows.text("prompt", "prompt", "text")
 
+    has_prefills = False
+
     def ask(row: Row) -> Ask:
+        nonlocal has_prefills
         prompt = template.fill(row)
-        if _is_empty(asked := Ask(prompt, bare=prompt, opening=rows.opening(row), base_stop=(), fills_system=True)):
+        if _is_empty(
+            asked := Ask(prompt, bare=prompt, opening=rows.opening(row, prompt), base_stop=(), fills_system=True)
+        ):
             raise row.error("the prompt is empty.")
+        if not (prompt or has_prefills) and asked.opening[-1]["role"] == "assistant":
+            has_prefills = True
+            log.warning(
+                "%s: the chat ends with the assistant's turn, and the model goes on from it. "
+                "For a new answer, take that turn out.",
+                row.where,
+            )
         return asked
 
     return ask

@@ -144,3 +144,35 @@ def test_a_system_message_may_be_one_word_but_no_missing_column():
     assert asked(["Hi"], system="Translate")[0][0]["content"] == "Translate"
     with pytest.raises(InputError, match="no column 'system_prompt'"):
         asked(["Hi"], system="system_prompt")
+
+
+@pytest.mark.parametrize("turns", [chat("Who?"), chat("Who?", "Otters."), chat("who? ", "Otters.", "Why?", "Fish.")])
+def test_the_model_never_sees_the_answer_to_its_prompt(turns):
+    system = [{"role": "system", "content": "Be brief."}]
+    rows = [{"prompt": "Who?", "messages": system + turns, "text": "Owls."}]
+    assert asked(rows) == [system + chat("Who?")]
+    assert json.loads(scored(rows, context="prompt")[0]["messages"]) == system + chat("Who?")
+
+
+def test_a_repeat_is_refused_unless_the_other_rows_explain_it():
+    turns = chat("Who?", "Otters.", "Go on.", "Owls.")
+    first, later, new = ({"prompt": prompt, "messages": turns} for prompt in ("Who?", "Go on.", "Why?"))
+    assert asked([later, new]) == [turns + chat("Go on."), turns + chat("Why?")]
+    assert asked([{"prompt": "", "messages": turns + chat("Who?")}]) == [turns + chat("Who?")]
+    for rows in ([later], [first, later], [first, new]):
+        with pytest.raises(InputError, match="row 1: `messages` has the prompt and an answer"):
+            asked(rows)
+    with pytest.raises(InputError, match="has the prompt and an answer"):
+        asked([first], templates={"kind": "Please: {prompt}"})
+    with pytest.raises(InputError, match="has the prompt and an answer"):
+        scored([QUESTION | {"messages": chat("Who swam?", "Otters, I think.")}], "multiple-choice", pmi=False)
+
+
+def test_a_text_is_not_scored_after_itself():
+    with pytest.raises(InputError, match="ends with the text to score"):
+        scored([{"messages": chat("Who?", "Otters."), "good": "Otters.", "bad": "Owls."}], "minimal-pairs")
+
+
+def test_going_on_from_the_assistants_turn_is_announced_once(caplog):
+    asked([chat("Who?", "Otters."), chat("Why?", "Fish.")])
+    assert caplog.text.count("the model goes on from it") == 1
