@@ -1,6 +1,7 @@
 """Models that measure a text and predict no tokens: classifiers, sentence encoders and a parser."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -20,8 +21,9 @@ from logitbook.store.errors import LogitbookError, require_package
 from logitbook.store.keys import digest
 from logitbook.store.records import GIVEN
 
-# BLLIP's wrapper uses one macro that Python has since dropped.
-INSTALL_PARSER = "CPPFLAGS='-DPyWeakref_GET_OBJECT(r)=((PyWeakReference*)r)->wr_object' pip install bllipparser"
+# BLLIP's wrapper uses one macro that Python 3.15 drops. With an older Python, defining it again breaks the build.
+_MACRO = "CPPFLAGS='-DPyWeakref_GET_OBJECT(r)=((PyWeakReference*)r)->wr_object' "
+INSTALL_PARSER = f"{_MACRO * (sys.version_info >= (3, 15))}pip install bllipparser"
 _PARSER_MODEL = "bllip_wsj_no_aux"
 _MOST_WORDS_TO_PARSE = 100
 _LONGEST_INPUT = 2048
