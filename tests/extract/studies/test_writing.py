@@ -373,7 +373,7 @@ def tasks_of(module, data, **asked):
 def plan_of(rows, **asked):
     """The key, and each trial's number and decoding."""
     plan = Plan(generate.STUDY, generate.GenerateSettings.parse(asked), [], tasks_of(generate, rows, **asked), {}, None)
-    return plan.family, [(one.number, one.requests[0].decoding) for one in plan._trials(Style.CHAT, str)]
+    return plan.family, [(one.number, one.requests[0].decoding) for one in plan._trials(Style.CHAT, str, {})]
 
 
 def test_the_order_of_the_decoders_changes_nothing():
