@@ -29,6 +29,7 @@ PLAIN = Way(pads=False, is_split=False)
 def fastest_first(shareable: float, tuning: Tuning | None) -> Iterator[Way]:
     """All that need checking. `PLAIN` is the model's own forward pass, and needs none."""
     batches = dict.fromkeys([(shareable, True), (0, True), (0, False)])
-    for (length, pads), layers in product(batches, dict.fromkeys([tuning, None])):
+    tunings = dict.fromkeys([tuning, Tuning.FUSED if tuning is Tuning.KERNELS else None, None])
+    for (length, pads), layers in product(batches, tunings):
         yield Way(length, pads, layers)
     yield Way(is_split=False)
