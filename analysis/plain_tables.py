@@ -79,6 +79,8 @@ def observe_table(table: pl.DataFrame, value: Sequence[str], item: str | None, q
     clusters, seed = question.clusters(table.columns), find(table, "seed")
     if people := _participants(table, question):
         log.info("The intervals allow for differences between the levels of %r. --cluster chooses otherwise.", people)
+        if n_unknown := table[people].null_count():
+            log.warning("%s rows have no %r, and count as one participant's.", f"{n_unknown:,}", people)
         if not item and not find(table, *ITEM_COLUMNS):
             item, table = "item", table.with_columns(item=_as_ids(table[people]).fill_null(""))
             clusters += [people] if find(table, "dataset") else []  # Unlike an item, a person may be in several.

@@ -18,12 +18,15 @@ def require_same_items(first: pl.DataFrame, second: pl.DataFrame, a: object, b: 
         vouched = _alike(first, second, "contexts").filter(pl.col("unit") == pl.col("unit_right"))
         alike = pl.concat([alike, continued.join(vouched, "unit", how="anti")])
     would_pair = pl.col("unit").is_in(second["unit"].implode()) | pl.col("unit_right").is_in(first["unit"].implode())
-    if len(moved := alike.filter(pl.col("unit") != pl.col("unit_right"), would_pair)):
+    may_be_row_number = pl.col("unit").str.contains(r"(^|/)[0-9]+$")
+    moved = alike.filter(pl.col("unit") != pl.col("unit_right"), would_pair, may_be_row_number)
+    unrelated = set(first["unit"]) & set(second["unit"]) - {*alike["unit"], *alike["unit_right"]}
+    if len(moved) > len(unrelated):  # Among different texts, a few recur by chance.
         one, other = moved.sort("unit", "unit_right").row(0)
         raise InputError(
             f"Item {one} of {a} has the texts of item {other} of {b}, so their ids would pair different items. Rows "
             "with no id are numbered. Give each item the same id in both, as a column `id` or with --set id=COLUMN, "
-            "and extract them again. Stored scores are reused."
+            "and extract them again. Stored scores are reused. If the ids are right, compare a query of the scores."
         )
 
 

@@ -154,14 +154,15 @@ class _Options:
         return Question(_names(self.by), _names(self.cluster), self.where or {}, _names(self.metric), self.items)
 
     def table(self, source: Any, expected: Collection[str]) -> pl.DataFrame:
-        """Frames and Parquet have nulls of their own. Text has only NA, and a query may have joined such a file."""
+        """A text file has only NA for a missing value, and a query may have joined such a file."""
         if isinstance(source, str) and not is_file_name(source):
             query = f"FROM {source}" if source.strip().isidentifier() else source
-            return with_gaps(sql(query, store=self.store, tables=self.tables, encoding=self.encoding, sheet=self.sheet))
+            rows = sql(query, store=self.store, tables=self.tables, encoding=self.encoding, sheet=self.sheet)
+            return with_gaps(rows) if any(map(_lacks_nulls, (self.tables or {}).values())) else rows
         if not is_file_name(source):
             return as_frame(source)
         table = as_frame(own_table(source, expected, encoding=self.encoding, sheet=self.sheet))
-        return table if str(source).lower().endswith(".parquet") else with_gaps(table)
+        return with_gaps(table) if _lacks_nulls(source) else table
 
     def observe(
         self, sources: Sequence[Any], question: Question, sides: Comparison | None = None
@@ -195,6 +196,10 @@ def _labelled(table: pl.DataFrame, label: str) -> pl.DataFrame:
 def _headlines(found: list[tuple[Observations, Analysis | None]], asked: _Options) -> Observations:
     """As one set of observations, of the studies' main metrics unless others were asked for."""
     return stack([one.only(analysis.headline) if analysis and not asked.metric else one for one, analysis in found])
+
+
+def _lacks_nulls(source: Any) -> bool:
+    return is_file_name(source) and not str(source).lower().endswith(".parquet")
 
 
 def _names(given: Any) -> list[Any] | None:

@@ -144,6 +144,23 @@ def test_runs_are_not_paired_by_row_numbers_that_have_shifted(model, prompt):
     assert logitbook.compare("whole", "edited")["n"].item() == 4
 
 
+def test_texts_may_recur_by_chance_or_under_names_of_the_users_own(model):
+    def compared(ids, first, second):
+        for name, texts in {"first": first, "second": second}.items():
+            logitbook.score({"id": list(ids), "text": list(texts)}, model, name=name)
+        return logitbook.compare("first", "second", metric="logprob")["n"].item()
+
+    assert compared("12345", "abcde", "vwxya") == 5
+    assert compared("ab", ["He", "She"], ["She", "He"]) == 2
+
+
+def test_a_runs_level_na_stays_in_a_query_and_missing_participants_are_counted(model, caplog):
+    logitbook.score({"text": list("abcd"), "order": ["NA", "AN"] * 2}, model)
+    assert logitbook.analyze("scores", value="logprob", by="order")["order"].to_list() == ["AN", "NA"]
+    logitbook.analyze({"subject": [1, 1, 2, None, None], "y": [1, 2, 3, 4, 5]}, value="y")
+    assert "2 rows have no 'subject'" in caplog.text
+
+
 def test_versions_of_a_file_are_checked_but_words_may_be_dealt_out_anew(model):
     def compared(name, *versions):
         rows = [
