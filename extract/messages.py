@@ -1,21 +1,19 @@
 """A chat as a list of turns, and the JSON that it is stored as."""
 
-import ast
 import json
 import logging
-import re
-import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import cycle
-from typing import Any
 
-from logitbook.extract.data.table import Row
+from logitbook.extract.data.literals import parse_literal
+from logitbook.extract.data.table import Row, Table
+from logitbook.extract.templates import slots
+from logitbook.store.errors import InputError
 
 log = logging.getLogger(__name__)
 
 Message = dict[str, str]
-
-_STRING_OR_GAP = r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|\}\s++\{"""
 
 
 def system_turn(text: str | None) -> list[Message]:
@@ -63,7 +61,7 @@ class EarlierTurns:
         elif row := opens or repeats:
             raise row.error(
                 "`messages` has the prompt and an answer to it, which the model would see. Keep only the earlier turns "
-                "there. To ask again on purpose, end `messages` with the prompt, and give no prompt beside it."
+                "there. To ask again on purpose, use --set ask_again=true."
             )
 
 
@@ -72,20 +70,13 @@ def _gist(text: str) -> str:
 
 
 def parse_messages(row: Row, text: str) -> list[Message]:
-    try:
-        messages = _literal(text)
-        stored_messages(messages).encode()  # An escape may spell half of a character.
+    with suppress(TypeError, KeyError):
+        stored_messages(messages := parse_literal(text))
         if all(isinstance(message["role"], str) and isinstance(message["content"], str) for message in messages):
             return list(messages)
-    except ValueError, TypeError, KeyError, SyntaxError, OverflowError, RecursionError, MemoryError:
-        pass
     raise row.error('`messages` should be a list such as [{"role": "user", "content": "Hello"}].')
 
 
-def _literal(text: str) -> Any:
-    """JSON, or Python's spelling, which pandas saves. NumPy leaves out the commas between objects."""
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(re.sub(_STRING_OR_GAP, lambda match: match[1] or "}, {", text))
+def require_fixed_system(system: str, table: Table) -> None:
+    if table.find(system, *slots(system)):
+        raise InputError("This study has one system message for all rows. Give its text, not a column or a template.")

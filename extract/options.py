@@ -1,17 +1,13 @@
 """A multiple-choice file's options and right answers, in the ways that such files are written."""
 
-import ast
-import json
-import re
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product, takewhile
 from shlex import quote
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, Literal
 
+from logitbook.extract.data.literals import parse_literal
 from logitbook.extract.data.table import Row, Table
 from logitbook.extract.data.values import as_text
 from logitbook.extract.rows import Rows
@@ -23,7 +19,6 @@ QUESTION_COLUMNS = ("question", "question_stem")
 ANSWER_COLUMNS = ("answer", "answerKey", "answer_key", "correct", "gold", "label")
 OPTION_COLUMNS = ("choices", "options", "endings")
 
-_ADJACENT_STRINGS = r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s++(?=['"]))?"""
 
 Labelled = dict[str, str]  # each option's text, in order, by its label
 
@@ -134,18 +129,8 @@ def _option_columns(table: Table, answer: str | None = None) -> list[str]:
 
 
 def parse_list(text: str) -> Any:
-    if text.lstrip().startswith(("[", "{")):
-        for parse in (json.loads, _python_literal):
-            with suppress(ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
-                as_text(listed := parse(text)).encode()  # An escape may spell half of a character.
-                return listed
-    return [option.strip() for option in text.split("|")]
-
-
-def _python_literal(text: str) -> Any:
-    """pandas saves a list as Python spells it. NumPy leaves out the commas, and Python would join such strings."""
-    with warnings.catch_warnings(action="ignore"):
-        return ast.literal_eval(re.sub(_ADJACENT_STRINGS, lambda match: match[1] + ", " * bool(match[2]), text))
+    listed = parse_literal(text)
+    return [option.strip() for option in text.split("|")] if listed is None else listed
 
 
 def _label(listed: Any) -> Labelled:

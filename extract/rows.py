@@ -153,7 +153,7 @@ class Rows:
             raise cell.row.error(f"item {cell.item!r} has no text to score.")
         factors = self.factors(cell, labels)
         messages = self._conversation(cell.row, context) if self.chat and not plain else None
-        if messages and (messages[-1]["role"], messages[-1]["content"]) == ("assistant", continuation):
+        if messages and (messages[-1]["role"], messages[-1]["content"].strip()) == ("assistant", continuation.strip()):
             raise cell.row.error(
                 "`messages` ends with the text to score, which the model would see. Take that turn out."
             )
@@ -194,7 +194,8 @@ class Rows:
         """The turns before the context."""
         messages = system_turn(self._system.fill(row) if self._system else None)
         if self._messages in row.cells:
-            messages += self._earlier.before(context, parse_messages(row, row.cells[self._messages]), row)
+            turns = parse_messages(row, row.cells[self._messages])
+            messages += turns if self._settings.ask_again else self._earlier.before(context, turns, row)
         return messages
 
     def _conversation(self, row: Row, context: str) -> list[Message]:

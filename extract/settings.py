@@ -60,6 +60,7 @@ class Settings(Rules):
     )
     chat: bool | None = setting(None, "Use the model's chat template (default: to generate, if it has one)")
     system: str | None = setting(None, "A system message (default with chat: the column `system`); turns chat on")
+    ask_again: bool = setting(False, "Keep all of `messages`, even if the prompt repeats or quotes one of its turns")
     alternatives: int = setting(10, "The likeliest tokens kept at each position")
     logits: bool = setting(False, "Keep the whole vocabulary's logits at each position")
     seed: int = setting(0, "Seeds the sample that --limit takes")
@@ -95,7 +96,7 @@ class Settings(Rules):
 def require_inserted(settings: Settings) -> None:
     """Levels that reach no text would get equal scores, as if the wording had no effect."""
     texts = _texts_in([getattr(settings, one.name) for one in fields(settings)])
-    inserted = {normal(name) for text in texts for name in slots(text)}
+    inserted = {normal(name) for text in texts for name in slots(text)} | {normal(settings.system or "")}
     if settings.templates and settings.context is not None and "template" not in inserted:
         raise InputError("No text uses [templates], since `context` takes their place. Put its text into each of them.")
     for name, levels in settings.factors.items():

@@ -14,6 +14,8 @@ MOST_DEMONSTRATIONS = 4096
 
 @dataclass(frozen=True, kw_only=True)
 class InContextSettings(Settings):
+    inapplicable = ("ask_again",)
+
     k: str = setting("16", "The numbers of demonstrations")
     seeds: str | None = setting(None, "A set of demonstrations is drawn for each")
     datasets: str | None = setting(None, "Those to run, of the data's or the paper's (default: all)")

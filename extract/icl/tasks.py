@@ -14,6 +14,7 @@ from logitbook.extract.icl.labels import class_words, plain_label
 from logitbook.extract.icl.paper_tasks import PAPER_TASKS, PaperTask
 from logitbook.extract.icl.settings import InContextSettings
 from logitbook.extract.icl.splits import TRAIN, split_named, splits_to_test
+from logitbook.extract.messages import require_fixed_system
 from logitbook.extract.rows import ID_COLUMNS, item_name
 from logitbook.extract.settings import read_options
 from logitbook.store.errors import InputError
@@ -139,6 +140,11 @@ def _examples(
     table: Table, label_column: str, numbers: dict[str, int], paper: PaperTask | None, settings: InContextSettings
 ) -> list[Example]:
     text_columns = _text_columns(table, paper, settings)
+    for column in text_columns:
+        table.require_text(column)
+    table.require_no_error(label_column)
+    if settings.system:
+        require_fixed_system(settings.system, table)
     id_column = table.require("id", settings.id) if settings.id else table.find(*ID_COLUMNS)
     kept = [name for name in table.columns if name not in (*text_columns, label_column, id_column)]
     kept = [name for name in kept if not paper or name == split_column(table)]

@@ -72,7 +72,7 @@ def lessons(table: Table, settings: GenerateSettings) -> Iterator[Lesson]:
 
 def _with_references(table: Table, settings: GenerateSettings) -> Table:
     """Where no metric reads them, they are kept as they are."""
-    column = table.find(settings.reference) if settings.reference else table.find(*REFERENCE)
+    column = table.find(settings.reference) if settings.reference is not None else table.find(*REFERENCE)
     is_read = settings.metrics is None or any(metric in settings.metrics for metric in _OF_REFERENCES)
     return cells.with_listed_references(table, column) if column and is_read else table
 

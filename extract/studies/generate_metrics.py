@@ -51,7 +51,7 @@ def describing(
     rows: Rows, settings: MetricSettings, notes: Notes, output_parse: str | None = None
 ) -> Callable[[Cell], dict[str, str]]:
     """Notes the metrics, and gives each cell's factors with the columns that they need under their usual names."""
-    table, reference = rows.table, rows.column("reference", *REFERENCE)
+    table, reference = rows.table, None if settings.reference == "" else rows.column("reference", *REFERENCE)
     usual = ["exact_match"] * bool(reference)
     metrics = usual if settings.metrics is None else listed("metric", settings.metrics, _METRICS)
     spellings = {"keywords": cells.KEYWORD_COLUMNS, "count": ("count", "n")}

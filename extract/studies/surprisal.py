@@ -35,7 +35,7 @@ def trials(table: Table, settings: SurprisalSettings, notes: Notes) -> Iterator[
     word = None if settings.text else rows.column("word", "word")
     if word is None:
         text = rows.text("text", *_TEXT)
-        rows.ask_about_context(text.fill, *PERHAPS_CONTEXT)
+        rows.ask_about_context(text.fill, *["prefix"] if settings.text else PERHAPS_CONTEXT)
         for cell in rows:
             yield rows.trial(cell, [rows.request(cell, context.fill(cell.row), text.fill(cell.row))])
         return

@@ -4,7 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from shlex import quote
 
 from logitbook.extract.data.table import Row, Table
@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 _TEXT_ID = ("text_id", "story_id", "story", "item_id", "item", "sentence_id", "sent_id", "id")
 _ORDER = ("position", "word_position", "word_index", "word_number", "word_num", "zone")
 # These may mean something else: the order in which texts were shown, or the sentences of one story.
-_PERHAPS_ORDER = ("word_order", "order", "word_nr", "word_no", "word_id")
+_PERHAPS_ORDER = ("word_order", "order", "word_nr", "word_no")
+_WORD_ID = "word_id"  # the word's place in its text, or in a lexicon
 _PERHAPS_TEXT_ID = re.compile(
     r"(passage|doc|document|article|paragraph|trial|sent|sentence|text|story|stim|stimulus|item)_?(id|no|nr|num|number|index)?"
 )
@@ -50,7 +51,8 @@ def texts_of(table: Table, word: str, chosen_ids: str | None, chosen_order: str 
             if before.number != after.number - 1:
                 raise after.error(f"text {item!r} starts again. {_ADVICE}")
     if order is None and chosen_order is None:
-        _require_one_numbering(table, texts.values())
+        _require_one_numbering(table, word, texts.values())
+        _ask_about_word_ids(table, texts.values())
     for column, text in product(filter(None, map(table.find, _NEVER_WITHIN_A_TEXT)), texts.values()):
         # Ids that the user chose are trusted, unless the text's first word comes again just where this changes.
         changes = (after for before, after in pairwise(text) if varies([before, after], column))
@@ -68,15 +70,31 @@ def texts_of(table: Table, word: str, chosen_ids: str | None, chosen_order: str 
     return texts
 
 
-def _require_one_numbering(table: Table, texts: Collection[list[Row]]) -> None:
+def _require_one_numbering(table: Table, word: str, texts: Collection[list[Row]]) -> None:
     """Words that are counted from the start again begin another text, unless they begin a sentence or a page."""
     parts = [column for column in table.columns if _PARTS_OF_A_TEXT.search(normal(column))]
-    for column, text in product(filter(None, map(table.find, _PERHAPS_ORDER)), texts):
+    numberings = filter(None, map(table.find, [*_PERHAPS_ORDER, _WORD_ID]))
+    for column, text in product([column for column in numberings if not _is_lexicon(table, column, word)], texts):
         if len(text) > 1 and _numbers_in_a_row(text[:2], column):
             for before, after in pairwise(text):
                 starts_part = any(varies([before, after], part) for part in parts)
                 if after.cells.get(column) == text[0].cells[column] and not starts_part:
                     raise after.error(f"{column!r} starts again. {_ADVICE} To read on, use --set order=")
+
+
+def _is_lexicon(table: Table, column: str, word: str) -> bool:
+    """Whether each number always stands for the same word."""
+    return len(table.cells.group_by([column, word]).aggregate([])) == len(table.cells[column].unique())
+
+
+def _ask_about_word_ids(table: Table, texts: Collection[list[Row]]) -> None:
+    if (column := table.find(_WORD_ID)) and all(_numbers_in_a_row(text, column) for text in texts):
+        for before, after in chain.from_iterable(map(pairwise, texts)):
+            if _position(after, column) < _position(before, column):
+                raise after.error(
+                    f"does {column!r} give the words' order? If so, use --set order={quote(column)}. "
+                    "To keep the rows' order, use --set order="
+                )
 
 
 def _id_columns(table: Table, chosen: str | None) -> list[str]:

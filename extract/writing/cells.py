@@ -7,6 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from logitbook.extract.data.literals import parse_literal
 from logitbook.extract.data.table import Row, Table
 from logitbook.extract.data.values import as_text
 from logitbook.extract.options import parse_list
@@ -48,23 +49,17 @@ def with_listed_references(table: Table, column: str) -> Table:
     def listed(index: int, cell: str | None) -> str | None:
         if not cell or not cell.startswith(("[", "{")):
             return cell
-        value = _parsed(cell)
+        value = parse_literal(cell)
         if not re.search(_SQUAD_KEY, cell) and not (is_typed and value is not None):
             return cell
         if (answers := _answers(value)) is None:
-            advice = "Save it as one of those, or name another column with --set reference=COLUMN."
+            advice = "Name another column with --set reference=COLUMN. For none, use --set reference="
             raise table.cell_error(column, index, f"is neither a text nor a list of texts. {advice}")
         return as_json(answers) if answers else None
 
     texts = pa.array([listed(*one) for one in enumerate(table.cells[column].to_pylist())], pa.large_string())
     odd = {name: cell for name, cell in table.odd.items() if name != column}
     return replace(table, cells=table.cells.set_column(table.columns.index(column), column, texts), odd=odd)
-
-
-def _parsed(cell: str) -> object:
-    """None if it spells no list or object."""
-    value = parse_list(cell)
-    return None if value == [part.strip() for part in cell.split("|")] else value
 
 
 def _answers(value: object) -> list[str] | None:

@@ -9,11 +9,10 @@ from functools import cached_property, lru_cache
 from logitbook.extract.data.table import Table
 from logitbook.extract.design import Design, design_of, provenance
 from logitbook.extract.generation.decoding import NAMED_DECODERS, Decoding, split_thinking
-from logitbook.extract.messages import stored_messages
+from logitbook.extract.messages import require_fixed_system, stored_messages
 from logitbook.extract.models.kinds import Style
 from logitbook.extract.rows import beside
 from logitbook.extract.sampling import sampled
-from logitbook.extract.templates import slots
 from logitbook.extract.trials import Given, Notes, Request, Trial
 from logitbook.extract.writing.settings import WritingSettings
 from logitbook.extract.writing.tasks import GAP, Ask, Task, WritingStudy
@@ -43,7 +42,8 @@ class Plan:
             raise InputError(f"With these settings, {study.name} has nothing to run on this data.")
         asks = (task.ask for task in self._all if task.ask and task.ask.instruction)
         if settings.system and not all(ask.fills_system for ask in asks):
-            _require_fixed(settings.system, tables, study.name)
+            for table in tables:
+                require_fixed_system(settings.system, table)
         decoders = dict(sorted(settings.chosen_decoders(study.decoders).items(), key=lambda pair: _rank(pair[0])))
         self.decoders = list(decoders.values())
         if settings.samples > 1 and not any(decoder.is_random for decoder in decoders.values()):
@@ -119,11 +119,6 @@ class Plan:
                 context, messages = recorded.get(trial, (context, messages))
                 request = Request(context, "", messages, beside(task.factors, {"decoder": name}), decoding=own)
                 yield Trial(task.dataset, task.item, [request], task.where, trial)
-
-
-def _require_fixed(system: str, tables: Sequence[Table], study: str) -> None:
-    if slots(system) or any(table.find(system) for table in tables):
-        raise InputError(f"{study} has one system message for all rows. Give its text, not a column or a template.")
 
 
 def _rank(decoder: str) -> tuple[int, str]:

@@ -19,7 +19,7 @@ _OF_SCORING = ("score_eos", "stride", "pll", "infill", "separator", "context")
 
 @dataclass(frozen=True, kw_only=True)
 class WritingSettings(Settings):
-    inapplicable: ClassVar[tuple[str, ...]] = (*_OF_SCORING, "templates", "factors")
+    inapplicable: ClassVar[tuple[str, ...]] = (*_OF_SCORING, "templates", "factors", "ask_again")
 
     decoders: str | dict[str, Any] | None = setting(
         None, f"To cross with the items: a table of named settings, or names among {', '.join(NAMED_DECODERS)}"

@@ -140,6 +140,16 @@ def test_the_system_message_may_come_from_a_column(system):
         asked(rows[:1], "stories", system=system, prefix="prompt")
 
 
+def test_the_in_context_studies_take_no_list_as_a_text_and_no_column_as_a_system_message(model):
+    rows = [
+        {"text": f"Text {number}", "label": ["bad", "good"][number % 2], "persona": "Be brief."} for number in range(8)
+    ]
+    with pytest.raises(InputError, match="one system message for all rows"):
+        logitbook.extract("task-learning", rows, model=model, system="persona", k=1)
+    with pytest.raises(InputError, match="is not a text"):
+        logitbook.extract("task-learning", [row | {"text": row["text"].split()} for row in rows], model=model, k=1)
+
+
 def test_a_system_message_may_be_one_word_but_no_missing_column():
     assert asked(["Hi"], system="Translate")[0][0]["content"] == "Translate"
     with pytest.raises(InputError, match="no column 'system_prompt'"):
@@ -164,6 +174,7 @@ def test_a_repeat_is_refused_unless_the_other_rows_explain_it():
             asked(rows)
     with pytest.raises(InputError, match="has the prompt and an answer"):
         asked([first], templates={"kind": "Please: {prompt}"})
+    assert asked([first], templates={"sure": "Sure? {prompt}"}, ask_again=True) == [turns + chat("Sure? Who?")]
     with pytest.raises(InputError, match="has the prompt and an answer"):
         scored([QUESTION | {"messages": chat("Who swam?", "Otters, I think.")}], "multiple-choice", pmi=False)
 
@@ -171,6 +182,20 @@ def test_a_repeat_is_refused_unless_the_other_rows_explain_it():
 def test_a_text_is_not_scored_after_itself():
     with pytest.raises(InputError, match="ends with the text to score"):
         scored([{"messages": chat("Who?", "Otters."), "good": "Otters.", "bad": "Owls."}], "minimal-pairs")
+    with pytest.raises(InputError, match="ends with the text to score"):
+        scored([{"messages": chat("Who?", "Otters."), "continuation": " Otters."}])
+
+
+def test_a_factor_may_be_the_system_message():
+    rows = scored([("Hi", "Ho")], system="persona", factors={"persona": ["Be kind.", "Be curt."]})
+    assert [json.loads(row["messages"])[0]["content"] for row in rows] == ["Be kind.", "Be curt."]
+
+
+def test_an_answer_that_is_no_reference_can_be_set_aside():
+    rows = [{"prompt": "Where?", "answer": {"value": "Paris", "aliases": ["paris"]}}]
+    with pytest.raises(InputError, match="For none, use --set reference="):
+        asked(rows)
+    assert asked(rows, reference="") == [chat("Where?")]
 
 
 def test_going_on_from_the_assistants_turn_is_announced_once(caplog):

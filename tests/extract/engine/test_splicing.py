@@ -17,7 +17,8 @@ PIECES += [" ﬁn", "<|endoftext|>", "<|im_", "start|>", "</s>", " a b", "\t", "
 @pytest.mark.parametrize("special_tokens", [False, True])
 @pytest.mark.parametrize("name", [GPT2, PYTHIA, SMOL_CHAT, T5])
 def test_spliced_encodings_are_the_tokenizers_own(name, special_tokens):
-    rng, vocabulary = random.Random(0), Vocabulary(name, tokenizer(name), tiny().config, Kind.CAUSAL)
+    config = tiny(vocab_size=len(tokenizer(name))).config
+    rng, vocabulary = random.Random(0), Vocabulary(name, tokenizer(name), config, Kind.CAUSAL)
     openings = [rng.choices(PIECES, k=200) for _ in range(20)]
     texts = sorted(
         "".join(opening[: rng.randint(100, 200)] + rng.choices(PIECES, k=rng.randint(0, 8)))

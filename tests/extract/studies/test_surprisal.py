@@ -152,9 +152,15 @@ def test_two_versions_are_not_read_as_one_text(model):
     assert story["continuation"].to_list() == ["The horse raced The horse that raced"]
 
 
-def test_word_ids_give_the_order(model):
-    rows = [{"word_id": 2, "word": "dog"}, {"word_id": 1, "word": "The"}, {"word_id": 3, "word": "ran"}]
-    assert logitbook.extract("surprisal", rows, model=model)["continuation"].to_list() == ["The dog ran"]
+def test_word_ids_may_be_an_order_or_a_lexicon(model):
+    def text(ids, words, **settings):
+        rows = [{"word_id": number, "word": word} for number, word in zip(ids, words.split(), strict=True)]
+        return logitbook.extract("surprisal", rows, model=model, **settings)["continuation"].item()
+
+    with pytest.raises(logitbook.InputError, match="does 'word_id' give the words' order"):
+        text([2, 1, 3], "dog The ran")
+    assert text([2, 1, 3], "dog The ran", order="word_id") == "The dog ran"
+    assert text([1, 2, 3, 1, 4], "the cat saw the dog") == "the cat saw the dog"
 
 
 def test_a_limit_takes_every_version_of_an_item(model):
