@@ -13,6 +13,13 @@ from logitbook.extract.models.hub import cap_timeout
 cap_timeout()  # The tests also fetch models through transformers.
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts deaf to Ctrl-C.
 
+_LONGEST_FILES = {"test_docs", "test_workers", "test_browser", "test_resuming", "test_kills", "test_benchmarks"}
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in _LONGEST_FILES)
+
 
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):

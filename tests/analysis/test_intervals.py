@@ -89,7 +89,7 @@ def test_calibration_matches_scikit_learn():
     rng = np.random.default_rng(0)
     confidence = rng.random(500)
     correct = rng.random(500) < confidence**2
-    accuracy, confident = calibration_curve(correct, confidence, n_bins=10)
+    accuracy, confident = calibration_curve(correct, confidence, n_bins=10, strategy="uniform")
     shares = np.histogram(confidence, 10, (0, 1))[0] / 500
     assert analysis.ece(confidence, correct).estimate == approx(shares @ np.abs(accuracy - confident))
     assert analysis.brier(confidence, correct).estimate == approx(metrics.brier_score_loss(correct, confidence))
