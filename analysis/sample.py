@@ -14,6 +14,7 @@ from logitbook.store.quoting import literal
 from logitbook.store.records import GIVEN
 
 TRIAL = ["model", "trial_id"]  # the columns that name one
+MASKED = "model IN (SELECT model FROM models WHERE kind = 'masked') AS masked"  # SQL for that column
 
 
 class Sample:
@@ -140,6 +141,11 @@ def _trials(run: Run) -> str:
         FROM named_requests WHERE run = {name} GROUP BY model, trial_id
     """)
     return table
+
+
+def by_metric_prefix(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """A `masked` model sees both sides of a token, so its figures do not compare with the others'."""
+    return {"": rows.filter(masked=False), "pseudo_": rows.filter(masked=True)}
 
 
 def lead(score: pl.Expr, is_right: pl.Expr) -> pl.Expr:

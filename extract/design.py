@@ -68,7 +68,7 @@ def _of_tables(study: Study, data: Any, settings: Settings, limit: int | None) -
 
     requests = everything if limit is None else sampled_requests(everything, limit, settings.seed)
     whole = len(requests) == len(everything)
-    by_versions = ["versions"] * (everything.column("version_of").null_count < len(everything))
+    by_versions = ["versions"] * (not whole and everything.column("version_of").null_count < len(everything))
     return Design(
         study=study.name,
         settings=settings,

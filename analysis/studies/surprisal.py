@@ -7,7 +7,7 @@ import polars as pl
 
 from logitbook.analysis.metrics import NOT_NEGATIVE, PERPLEXITY
 from logitbook.analysis.runs import Run
-from logitbook.analysis.sample import Sample, observed
+from logitbook.analysis.sample import MASKED, Sample, by_metric_prefix, observed
 from logitbook.analysis.study import Analysis
 from logitbook.store.quoting import literal
 from logitbook.store.text.names import item_among, spellings
@@ -35,10 +35,8 @@ def observe(sample: Sample) -> pl.DataFrame:
     if sample.splits_texts:
         return pl.concat(tables)
 
-    is_masked = "model IN (SELECT model FROM models WHERE kind = 'masked')"
-    texts = select("scores", f"-logprob AS nats, n_tokens, n_bytes, {is_masked} AS masked")
-    # A masked model sees both sides of a token, so its figures do not compare with the others'.
-    for prefix, rows in {"": texts.filter(masked=False), "pseudo_": texts.filter(masked=True)}.items():
+    texts = select("scores", f"-logprob AS nats, n_tokens, n_bytes, {MASKED}")
+    for prefix, rows in by_metric_prefix(texts).items():
         tables.append(observed(rows, sample.keys, f"{prefix}perplexity", pl.col("nats"), pl.col("n_tokens")))
         tables.append(
             observed(rows, sample.keys, f"{prefix}bits_per_byte", pl.col("nats") / math.log(2), pl.col("n_bytes"))

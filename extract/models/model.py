@@ -25,7 +25,7 @@ class Model:
     """A hub id, `ID@REVISION`, a folder, a PEFT adapter, a transformers model with its `tokenizer`, or `openai:NAME`.
 
     Pass one object to several calls and it is loaded once. `info` adds columns to the `models` view.
-    `stock_layers` keeps the model's own layers, where packed linear ones or fused norms would be faster.
+    `stock_layers` keeps the model's own layers, where packed or fused ones would be faster.
     `workers` runs that many replicas on Ray, and `ray` is the address of a cluster to run them on.
     A served model takes `base_url` and the other keywords of docs/served.md instead.
     """

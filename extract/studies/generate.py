@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from logitbook.extract.data.literals import parse_literal
 from logitbook.extract.data.table import Row, Table
 from logitbook.extract.data.values import is_chat
-from logitbook.extract.options import parse_list
 from logitbook.extract.rows import Rows
 from logitbook.extract.settings import setting
 from logitbook.extract.studies.generate_metrics import REFERENCE, MetricSettings, describing
@@ -80,7 +80,7 @@ def _with_references(table: Table, settings: GenerateSettings) -> Table:
 def _with_chats_as_messages(table: Table, settings: GenerateSettings) -> tuple[Table, GenerateSettings]:
     """A prompt may be a list of turns, as TRL writes it."""
     column = table.find(settings.prompt or "prompt") or ""
-    holds_chats = column in table.odd and is_chat(parse_list(table.odd[column].spelling))
+    holds_chats = column in table.odd and is_chat(parse_literal(table.odd[column].spelling))
     if not holds_chats or settings.templates or table.find("messages") not in (None, column):
         return table, settings
     return replace(table, cells=table.cells.rename_columns({column: "messages"})), replace(settings, prompt=None)
