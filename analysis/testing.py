@@ -20,5 +20,6 @@ def adjust(p_values: Any, method: str = "holm") -> pl.Series:
     require_known("adjustment", [method], ADJUSTMENTS)
     p = pl.Series(p_values, dtype=pl.Float64).to_numpy().copy()
     tested = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
-    p[tested] = np.minimum(ADJUSTMENTS[method](p[tested], np.arange(len(tested), 0, -1)), 1)
+    n_not_smaller = np.arange(len(tested), 0, -1)
+    p[tested] = ADJUSTMENTS[method](p[tested], n_not_smaller).clip(max=1)
     return pl.Series("p_adjusted", p, nan_to_null=True)

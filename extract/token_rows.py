@@ -35,7 +35,8 @@ def token_lists(
         "logits": lists(layout.logits, np.float32, layout.n_logits > 0),
     }
     tokens = pa.table(columns).cast(pa.schema(TOKEN)).to_struct_array().combine_chunks()
-    logprobs = np.nan_to_num(readings[:, LOGIT].astype(np.float64) - readings[:, LOG_NORMALIZER])
+    logprobs = readings[:, LOGIT].astype(np.float64) - readings[:, LOG_NORMALIZER]
+    logprobs[unscored] = 0
     n_tokens = np.add.reduceat(~unscored, bounds[:-1], dtype=np.int32)
     return {
         "tokens": pa.ListArray.from_arrays(bounds.astype(np.int32), tokens),

@@ -21,11 +21,18 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.stem not in _LONGEST_FILES)
 
 
+@pytest.fixture(scope="session")
+def _file_hashes(tmp_path_factory):
+    return tmp_path_factory.mktemp("hashes")
+
+
 @pytest.fixture(autouse=True)
-def _own_folder(tmp_path, monkeypatch):
-    """Each test has the default store to itself."""
+def _own_folder(tmp_path, monkeypatch, _file_hashes):
+    """Each test has the default store and the cache to itself, but a model's files are hashed only once."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("LOGITBOOK_CACHE", str(tmp_path / ".cache"))
+    (cache := tmp_path / ".cache").mkdir()
+    (cache / "hashes").symlink_to(_file_hashes)
+    monkeypatch.setenv("LOGITBOOK_CACHE", str(cache))
     # So that small jobs test packed layers too.
     monkeypatch.setattr("logitbook.extract.engine.cpu_layers._ROWS_A_READING", 10**6)
     yield

@@ -57,7 +57,8 @@ def fit_fixed(design: Design, family: str, clusters: list[pl.Series]) -> Fit:
 
     fitted = result.predict()
     root = np.ones(n) if family == "linear" else np.sqrt(fitted * (1 - fitted)).clip(1e-12)
-    basis, triangle = np.linalg.qr(design.predictors * root[:, None])
+    weighted = design.predictors * root[:, None]
+    basis, triangle = np.linalg.qr(weighted)
     shifts = {}
     for way, ids in Units.of(ordered).ways().items():
         levels, members = np.unique(ids, return_inverse=True)

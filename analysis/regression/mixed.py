@@ -131,5 +131,6 @@ def _degrees_of_freedom(design: Design, codes: dict[Random, np.ndarray], slopes:
         firsts = np.unique(own, return_index=True)[1]
         between = (design.predictors == design.predictors[firsts][own]).all(0)
         limited = between | np.isin(design.terms, slopes.get(effect, []))
-        dfs[limited] = np.minimum(dfs[limited], max(len(firsts) - between.sum(), 1))
+        most = max(len(firsts) - int(between.sum()), 1)
+        dfs[limited & (dfs > most)] = most
     return dfs

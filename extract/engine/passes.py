@@ -69,7 +69,8 @@ def _one_for_each_token(encoded: Encoded, slot: int, encoder: Encoder) -> Iterat
         # Of the windows that hold the token, take the one where it is nearest the middle.
         begin = max(0, min((token - (room - stride) // 2) // stride * stride, len(ids) - room))
         if begin not in windows:
-            windows[begin] = np.array([*encoded.prefix, *ids[begin : begin + room], *encoder.suffix], np.int32)
+            shown = ids[begin : begin + room].tolist()
+            windows[begin] = np.array([*encoded.prefix, *shown, *encoder.suffix], np.int32)
         hidden_to = token + 1
         if encoder.rules.pll == "within-word-l2r":
             while hidden_to < min(len(ids), begin + room) and words[hidden_to] == words[token]:

@@ -73,7 +73,8 @@ def objection_to(compute: Callable[[], np.ndarray], expected: np.ndarray, dtype:
     """Why this way to the logits cannot be used, if it cannot."""
     possible = (expected > -1e4).all(0)  # Some models rule tokens out with a huge negative logit.
     try:
-        difference = compute()[:, possible] - (expected := expected[:, possible])
+        found = compute().compress(possible, axis=1)
+        difference = found - (expected := expected.compress(possible, axis=1))
     except Exception as failure:  # Any model's code may object, in any way, to being run otherwise than it expects.
         return f"{type(failure).__name__}: {first_line(failure)}"
     # A shift of all logits leaves the probabilities alone, so it is measured against their size, not their spread.

@@ -31,7 +31,8 @@ class Block:
 
         of_tokens = ranges(self.offsets[:-1], sizes - 1)
         self.targets, self._spans = np.zeros(n_slots, np.int32), np.zeros((n_slots, 2), np.int32)
-        self.targets[of_tokens] = np.concatenate([request.ids[request.first :] for request in requests])
+        scored_ids = [request.ids[request.first :] for request in requests]
+        self.targets[of_tokens] = np.concatenate(scored_ids)
         spans = chain.from_iterable(request.spans for request in requests)
         self._spans[of_tokens] = np.fromiter(chain.from_iterable(spans), np.int32).reshape(-1, 2)
 
@@ -56,7 +57,8 @@ class Block:
         self.readings[slots[finite]] = readings[finite]
         self.waiting[slots[finite]] = False
         if not finite.all():
-            text = self.requests[self.owners[slots[~finite][0]]].text
+            faulty = int(slots[finite.argmin()])
+            text = self.requests[self.owners[faulty]].text
             raise LogitbookError(
                 f"{text.where}: {self._model_name} gave values that are not finite, in the batch with item "
                 f"{text.item!r}. They were not stored. In half precision, try --dtype float32."

@@ -30,9 +30,9 @@ class Drafts:
     def save(self, block: Block, slots: np.ndarray) -> None:
         """Keep those of these newly filled slots that belong to such a request."""
         unfinished = np.logical_or.reduceat(block.waiting, block.offsets[:-1]) & (block.n_passes > 1)
-        slots = slots[unfinished[block.owners[slots]]]
-        for owner in np.unique(block.owners[slots]):
-            own = slots[block.owners[slots] == owner]
+        owners = block.owners[slots]
+        for owner in np.intersect1d(owners, np.flatnonzero(unfinished)):
+            own = slots[owners == owner]
             key = block.requests[owner].text.input
             path = self._folder / f"{self._prefix}{key.hex()}-{time.time_ns()}.npy"
             with atomic_write(path) as file:
