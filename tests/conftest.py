@@ -4,7 +4,7 @@ import signal
 from dataclasses import dataclass
 
 import pytest
-from helpers import save, tiny
+from helpers import ABRIDGED, abridged, save, tiny
 
 import logitbook
 from logitbook.cli import main
@@ -47,6 +47,11 @@ def network():
 @pytest.fixture(scope="session")
 def folder(network, tmp_path_factory):
     return save(network, tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def abridged_folder(tmp_path_factory):
+    return save(abridged(), tmp_path_factory.mktemp("abridged"), ABRIDGED)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Tiny models, and the plain forward passes that every score is checked against."""
 
 import http.server
+import json
 import subprocess
 import sys
 import threading
@@ -28,6 +29,9 @@ T5 = "google/flan-t5-small"
 BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
 END_OF_TEXT = 50256
+# Most of a tiny model's time goes to its logits. Tests that do not mind how a text is cut can do with a fifth of them.
+ABRIDGED = "GPT-2's commonest tokens"
+ABRIDGED_END = 9999
 
 SIZES = {
     "hidden_size": 32,
@@ -46,7 +50,12 @@ SIZES = {
 
 @cache
 def tokenizer(name=GPT2):
-    return transformers.AutoTokenizer.from_pretrained(name)
+    if name != ABRIDGED:
+        return transformers.AutoTokenizer.from_pretrained(name)
+    whole = json.loads(tokenizer().backend_tokenizer.to_str())["model"]
+    kept = {token: index for token, index in whole["vocab"].items() if index < ABRIDGED_END}
+    merges = [(left, right) for left, right in whole["merges"] if left + right in kept]
+    return transformers.GPT2Tokenizer(kept | {"<|endoftext|>": ABRIDGED_END}, merges)
 
 
 def tiny(architecture="llama", auto="AutoModelForCausalLM", seed=0, without=(), **changes):
@@ -59,6 +68,9 @@ def tiny(architecture="llama", auto="AutoModelForCausalLM", seed=0, without=(), 
             if parameter.dim() > 1:
                 parameter.normal_(std=0.25)
     return model.eval()
+
+
+abridged = partial(tiny, vocab_size=ABRIDGED_END + 1, bos_token_id=ABRIDGED_END, eos_token_id=ABRIDGED_END)
 
 
 def small_t5():

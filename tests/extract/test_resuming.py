@@ -79,10 +79,10 @@ def test_a_killed_generation_goes_on_with_the_same_samples(folder, column):
     assert resumed.filter(resumed["sample"] < 5)["text"].to_list() == fresh["text"].to_list()
 
 
-def test_two_extractions_share_a_new_store(folder, column):
+def test_two_extractions_share_a_new_store(abridged_folder, column):
     write_texts("a.txt")
     write_texts("b.txt", N_TEXTS // 2)
-    processes = [start(file, folder) for file in ("a.txt", "b.txt")]
+    processes = [start(file, abridged_folder) for file in ("a.txt", "b.txt")]
     assert [(process.communicate()[1], process.returncode) for process in processes] == [("", 0)] * 2
     assert logitbook.status()["stored"].to_list() == [N_TEXTS, N_TEXTS]
     assert column("SELECT count(*) FROM raw_results") == [N_TEXTS * 3 // 2]

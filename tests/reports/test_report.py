@@ -5,7 +5,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 import pytest
-from helpers import BERT, ROOT, run_python, tiny, tokenizer
+from helpers import ABRIDGED, BERT, ROOT, abridged, run_python, tiny, tokenizer
 
 import logitbook
 from logitbook.reports.parts import Finding, Findings
@@ -131,8 +131,8 @@ def test_findings_are_cut_evenly(leads, wanted, kept):
 
 def sweep(steps):
     """A run of models with these names and recorded steps."""
-    networks = (tiny(seed=seed, num_hidden_layers=1) for seed in range(len(steps)))
-    models = [logitbook.Model(own, tokenizer(), name=name) for own, name in zip(networks, steps, strict=True)]
+    networks = (abridged(seed=seed, num_hidden_layers=1) for seed in range(len(steps)))
+    models = [logitbook.Model(own, tokenizer(ABRIDGED), name=name) for own, name in zip(networks, steps, strict=True)]
     logitbook.score(["Hi.", "Ho."], models, name="sweep")
     with duckdb.connect("logitbook.duckdb") as connection:
         connection.executemany("UPDATE raw_runs SET step = $2 WHERE model = $1", list(steps.items()))
@@ -175,7 +175,7 @@ def test_models_are_in_natural_order_and_the_last_is_the_baseline():
 
 def sized(name, layers):
     if name == "causal":
-        return logitbook.Model(tiny(num_hidden_layers=layers), tokenizer(), name=f"{name}{layers}")
+        return logitbook.Model(abridged(num_hidden_layers=layers), tokenizer(ABRIDGED), name=f"{name}{layers}")
     network = tiny("bert", "AutoModelForMaskedLM", vocab_size=30522, pad_token_id=0, num_hidden_layers=layers)
     return logitbook.Model(network, tokenizer(BERT), name=f"{name}{layers}")
 

@@ -5,10 +5,12 @@ import pytest
 import torch
 from architectures import CAUSAL, PADDED
 from helpers import (
+    ABRIDGED,
     BERT,
     ROBERTA,
     SIZES,
     T5,
+    abridged,
     encode,
     needs_cuda,
     plain_continuation,
@@ -37,10 +39,10 @@ TOKEN_LOGPROBS = "SELECT logprob FROM tokens ORDER BY request_id, position"
 @pytest.mark.parametrize("architecture", CAUSAL)
 def test_causal(architecture, column):
     changes, path = CAUSAL[architecture]
-    network = tiny(architecture, **changes)
-    logitbook.score(REQUESTS, (network, tokenizer()))
+    network = abridged(architecture, **changes)
+    logitbook.score(REQUESTS, (network, tokenizer(ABRIDGED)))
 
-    expected = [value for request in REQUESTS for value in plain_continuation(network, *request)]
+    expected = [value for request in REQUESTS for value in plain_continuation(network, *request, ABRIDGED)]
     assert column(TOKEN_LOGPROBS) == approx(expected, abs=1e-3)
     assert column("SELECT engine FROM runs")[0].startswith(path)
 

@@ -5,7 +5,7 @@ import platform
 import pytest
 import torch
 from architectures import CAUSAL
-from helpers import plain_continuation, tiny, tokenizer
+from helpers import ABRIDGED, abridged, plain_continuation, tokenizer
 from pytest import approx
 from torch.nn.functional import gelu, linear, silu
 
@@ -91,11 +91,11 @@ def test_packed_layers_on_either_side_of_their_limits(architecture, way, most_ro
 
     chosen = way._replace(pack=pack, most_rows=most_rows, rows_that_repay=wait)
     monkeypatch.setattr("logitbook.extract.engine.cpu_layers.ways_that_gain", lambda dtype: [chosen])
-    network = tiny(architecture, **CAUSAL[architecture][0])
+    network = abridged(architecture, **CAUSAL[architecture][0])
     for parameter in network.parameters():
         parameter.data = parameter.data.bfloat16().float()
-    logitbook.score(REQUESTS, (network, tokenizer()))
-    expected = [value for request in REQUESTS for value in plain_continuation(network, *request)]
+    logitbook.score(REQUESTS, (network, tokenizer(ABRIDGED)))
+    expected = [value for request in REQUESTS for value in plain_continuation(network, *request, ABRIDGED)]
     assert column(TOKEN_LOGPROBS) == approx(expected, abs=1e-3)
     assert column("SELECT engine FROM runs") == ["prefix tree, packed layers"]
     assert any(products) == packs

@@ -7,11 +7,14 @@ import torch
 import transformers
 from architectures import CAUSAL, TREE
 from helpers import (
+    ABRIDGED,
+    ABRIDGED_END,
     DEVICES,
     GPT2,
     ROBERTA,
     SMOL_CHAT,
     T5,
+    abridged,
     encode,
     generated_ids,
     needs_cuda,
@@ -36,8 +39,8 @@ PROMPTS = [SHARED + " too salty", SHARED + " very hot", SHARED, "Hi", "The soup 
 
 def ending_often(network, ends=(13, 11)):
     """Rows then finish at different steps."""
-    network.generation_config.eos_token_id = [*ends, 50256]
-    network.lm_head.bias = torch.nn.Parameter(torch.zeros(50257, device=network.device))
+    network.generation_config.eos_token_id = [*ends, ABRIDGED_END]
+    network.lm_head.bias = torch.nn.Parameter(torch.zeros(ABRIDGED_END + 1, device=network.device))
     network.lm_head.bias.data[list(ends)] = 4.5
     return network
 
@@ -46,10 +49,10 @@ def ending_often(network, ends=(13, 11)):
 @pytest.mark.parametrize("architecture", CAUSAL)
 def test_greedy_equals_generate(architecture, device):
     changes, path = CAUSAL[architecture]
-    network = tiny(architecture, **changes).to(device)
-    model = logitbook.Model(network, tokenizer())
+    network = abridged(architecture, **changes).to(device)
+    model = logitbook.Model(network, tokenizer(ABRIDGED))
     logitbook.generate(PROMPTS, model, max_new_tokens=5)
-    assert generated_ids() == [plain_generation(network, encode(text), max_new_tokens=5) for text in PROMPTS]
+    assert generated_ids() == [plain_generation(network, encode(text, ABRIDGED), max_new_tokens=5) for text in PROMPTS]
     abilities = model.snapshot().generator.abilities
     assert (abilities.bytes_a_slot > 0) == (path == TREE and architecture != "gpt_oss")
     assert abilities.bytes_a_slot or abilities.cached
@@ -60,14 +63,16 @@ def test_greedy_equals_generate(architecture, device):
 @pytest.mark.parametrize("architecture", ["llama", "bloom"])
 @pytest.mark.parametrize("options", [{}, {"beams": 3}, {"beams": 2, "length_penalty": 0.0}], ids=str)
 def test_rows_that_leave_and_join_a_small_batch(architecture, options, device):
-    network = ending_often(tiny(architecture, **CAUSAL[architecture][0]).to(device))
+    network = ending_often(abridged(architecture, **CAUSAL[architecture][0]).to(device))
     rng, words = random.Random(0), ["a", "b", "c"]
     prompts = list(dict.fromkeys(" ".join(rng.choices(words, k=rng.randint(1, 7))) for _ in range(30)))
-    model = logitbook.Model(network, tokenizer())
+    model = logitbook.Model(network, tokenizer(ABRIDGED))
     model.snapshot().generator.most_lanes, model.snapshot().engine.budget = 7, 5
     outputs = logitbook.generate(prompts, model, max_new_tokens=9, **options)
     theirs = {"num_beams" if name == "beams" else name: value for name, value in options.items()}
-    assert generated_ids() == [plain_generation(network, encode(p), max_new_tokens=9, **theirs) for p in prompts]
+    assert generated_ids() == [
+        plain_generation(network, encode(p, ABRIDGED), max_new_tokens=9, **theirs) for p in prompts
+    ]
     assert len(set(outputs["n_tokens"].to_numpy())) > 1
 
 

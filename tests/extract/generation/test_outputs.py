@@ -95,9 +95,9 @@ def test_values_are_raw_whatever_the_decoder(model, network, column):
 
 
 @pytest.mark.parametrize("decoder", ["sample", "nucleus", "look-back"])
-def test_draws_depend_on_the_seed_and_the_prompt_alone(folder, decoder):
+def test_draws_depend_on_the_seed_and_the_prompt_alone(abridged_folder, decoder):
     def texts(prompts, store, lanes=64, **options):
-        model = logitbook.Model(folder, device="cpu")
+        model = logitbook.Model(abridged_folder, device="cpu")
         model.snapshot().generator.most_lanes = lanes
         options |= {"look_back": 99} if decoder == "look-back" else {}
         outputs = logitbook.generate(prompts, model, store=store, decoders=decoder, **{"max_new_tokens": 8} | options)
