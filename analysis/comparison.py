@@ -16,7 +16,7 @@ from logitbook.analysis.testing import adjust
 
 log = logging.getLogger(__name__)
 
-
+_ON_TWO_SCALES = "only one side is a masked model, which sees later words; to compare them all the same, give --levels"
 _SIDES = {"a": pl.String, "b": pl.String, "metric": pl.String}
 _COLUMNS = {
     **_SIDES,
@@ -81,6 +81,9 @@ def _tests(observations: Observations, pair: Pair, comparison: Comparison) -> It
     apart += "; if an id means one item in both data sets, add --same-ids" * pair.datasets_differ
     if pair.first.is_empty():
         yield common | {"n": 0, "n_clusters": 0, "reason": apart}
+        return
+    if pair.scales_differ and comparison.between.lower() == "model" and comparison.levels is None:
+        yield common | {"n": 0, "n_clusters": 0, "reason": _ON_TWO_SCALES}
         return
     dtypes = pl.concat([side["dtype"] for side in (pair.first, pair.second)]).drop_nulls()
     common |= {"dtypes_differ": dtypes.n_unique() > 1 if len(dtypes) else None}

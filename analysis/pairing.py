@@ -65,6 +65,11 @@ class Pair:
     datasets_differ: bool
     is_paired: bool
 
+    @property
+    def scales_differ(self) -> bool:
+        """A masked model sees both sides of a word, so its surprisal does not compare with another kind's."""
+        return "masked" in self.first and self.first["masked"].any() != self.second["masked"].any()
+
 
 def paired(observations: Observations, comparison: Comparison) -> list[tuple[Observations, list[Pair]]]:
     """The observations without the compared factor, and the pairs in each of their groups."""

@@ -49,7 +49,7 @@ _KINDS: list[tuple[str, Callable[[Any], Any], str]] = [
     ("a whole number", _whole, "limit seed workers concurrency retries reply_tokens"),
     ("a number", _number, "budget timeout margin detect"),
     ("true or false", _flag, "dry_run progress same_ids disagreements trust_remote_code allow_pickle stock_layers"),
-    ("one text", _text, "name run query formula between item table base_url judge_base_url"),
+    ("one text", _text, "name run query formula between item table encoding base_url judge_base_url"),
     ("a name or a list of names", _names, "by cluster metric value of runs models views figures"),
     ("a list", lambda value: _of_type(Iterable, value), "levels parameters"),
     ("a name or a path", lambda value: _of_type(str | PathLike, value), "study store out"),

@@ -19,7 +19,7 @@ from logitbook.analysis.stacking import stack
 from logitbook.analysis.study import Analysis
 from logitbook.analysis.variance import variance_components
 from logitbook.extract.data.text_file import AUTO
-from logitbook.extract.keywords import checked
+from logitbook.extract.keywords import checked, understood
 from logitbook.own_tables import is_file_name, names_in, own_table
 from logitbook.querying import sql
 from logitbook.store import DEFAULT_STORE, InputError, Store
@@ -92,7 +92,7 @@ def variance(source: Any, *, of: Names = None, seed: int = 0, **options: Any) ->
         question = replace(question, cluster=["item"])
     observations = _headlines(asked.observe([source], question), asked)
     present = [name for name in observations.others if name.lower() in _USUAL_SOURCES]
-    return variance_components(observations, factors or ["item", *present], seed)
+    return variance_components(observations, factors or ["item", *present], _not_negative(seed))
 
 
 @checked
@@ -117,10 +117,11 @@ def regress(
     """
     from logitbook.analysis.regression.regress import regress as fit
 
+    baseline = understood("formula", baseline)
     if source is None:
         source = "words" if re.search(r"surprisal(_corrected)?_bits", formula) else "scores"
     table = _Options(store=store, tables=tables, encoding=encoding, sheet=sheet).table(source, names_in(formula))
-    return fit(formula, table, family, _names(cluster), _names(by) or (), baseline, seed)
+    return fit(formula, table, family, _names(cluster), _names(by) or (), baseline, _not_negative(seed))
 
 
 @dataclass(frozen=True)
@@ -196,6 +197,12 @@ def _labelled(table: pl.DataFrame, label: str) -> pl.DataFrame:
 def _headlines(found: list[tuple[Observations, Analysis | None]], asked: _Options) -> Observations:
     """As one set of observations, of the studies' main metrics unless others were asked for."""
     return stack([one.only(analysis.headline) if analysis and not asked.metric else one for one, analysis in found])
+
+
+def _not_negative(seed: int) -> int:
+    if seed and seed < 0:
+        raise InputError(f"seed should be 0 or more, not {seed}.")
+    return seed
 
 
 def _lacks_nulls(source: Any) -> bool:

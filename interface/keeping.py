@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from logitbook.extract.keywords import checked
+from logitbook.extract.keywords import checked, understood
 from logitbook.frames import frame
 from logitbook.store import DEFAULT_STORE, InputError, Store, exporting, merging, removal
 
@@ -20,8 +20,8 @@ Names = str | Sequence[str]
 @checked
 def merge(*sources: Address | Iterable[Address], store: Address = DEFAULT_STORE) -> pl.DataFrame:
     """Add other stores' runs and results. Neither their order nor a repeat changes the outcome."""
-    paths = [path for given in sources for path in ([given] if isinstance(given, str | PathLike) else given)]
-    return frame(merged(paths, store))
+    lists = (given if isinstance(given, Iterable) and not isinstance(given, str) else [given] for given in sources)
+    return frame(merged([understood("store", path) for paths in lists for path in paths], store))
 
 
 @checked

@@ -48,7 +48,7 @@ def own_table(
     if is_file_name(source) and Path(source).suffix.lower() == ".parquet" and Path(source).is_file():
         with open_parquet(Path(source)) as file:
             return file.read()
-    options = ReadOptions(set(map(normal, expected)), encoding, sheet, expects_loosely=loosely, flag="--{} ")
+    options = ReadOptions(set(map(normal, expected)), encoding or AUTO, sheet, expects_loosely=loosely, flag="--{} ")
     tables = read_tables(source, options)
     for table in tables:
         table.require_one_decimal_mark()

@@ -34,7 +34,7 @@ class FileError(LogitbookError, OSError):
 
 
 @contextmanager
-def explained(action: str, path: Path, comfort: str = "") -> Iterator[None]:
+def explained(action: str, path: Path | str, comfort: str = "") -> Iterator[None]:
     """Turn the system's and DuckDB's errors into ours: Cannot ACTION PATH: CAUSE. COMFORT"""
     try:
         yield

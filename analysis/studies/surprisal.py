@@ -23,24 +23,20 @@ def _item(run: Run) -> str:
 
 
 def observe(sample: Sample) -> pl.DataFrame:
-    item = _item(sample.run)
+    item, keys = _item(sample.run), [*sample.keys, "masked"]
 
     def select(view: str, columns: str) -> pl.DataFrame:
-        return sample.select(view, f"{item} AS version_of, {columns}").with_columns(item="version_of")
+        return sample.select(view, f"{item} AS version_of, {MASKED}, {columns}").with_columns(item="version_of")
 
     words = select("words", "surprisal_bits, surprisal_corrected_bits")
-    tables = [
-        observed(words, sample.keys, name, pl.col(name)) for name in ("surprisal_bits", "surprisal_corrected_bits")
-    ]
+    tables = [observed(words, keys, name, pl.col(name)) for name in ("surprisal_bits", "surprisal_corrected_bits")]
     if sample.splits_texts:
         return pl.concat(tables)
 
-    texts = select("scores", f"-logprob AS nats, n_tokens, n_bytes, {MASKED}")
+    texts = select("scores", "-logprob AS nats, n_tokens, n_bytes")
     for prefix, rows in by_metric_prefix(texts).items():
-        tables.append(observed(rows, sample.keys, f"{prefix}perplexity", pl.col("nats"), pl.col("n_tokens")))
-        tables.append(
-            observed(rows, sample.keys, f"{prefix}bits_per_byte", pl.col("nats") / math.log(2), pl.col("n_bytes"))
-        )
+        tables.append(observed(rows, keys, f"{prefix}perplexity", pl.col("nats"), pl.col("n_tokens")))
+        tables.append(observed(rows, keys, f"{prefix}bits_per_byte", pl.col("nats") / math.log(2), pl.col("n_bytes")))
     return pl.concat(tables)
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from rapidfuzz.distance import LCSseq
 
 from logitbook.analysis.text.ngrams import matches, totals
+from logitbook.store.errors import explained
 from logitbook.store.text.units import sentences
 
 # A mark that touches a word, a plain quote or a contraction. The tokenizer would spoil a text that has had its turn.
@@ -66,8 +67,9 @@ def meteor(outputs: Sequence[list[str]], references: Sequence[list[str]], *, syn
     """NLTK's, from 0 to 100."""
     from nltk.translate.meteor_score import single_meteor_score
 
-    options = {"stemmer": _stemmer(), "wordnet": _Synonyms(synonyms)}
-    return np.array([100 * single_meteor_score(r, o, **options) for o, r in zip(outputs, references, strict=True)])
+    with explained("read", "WordNet"):  # NLTK refuses files with a second hard link, for one.
+        options = {"stemmer": _stemmer(), "wordnet": _Synonyms(synonyms)}
+        return np.array([100 * single_meteor_score(r, o, **options) for o, r in zip(outputs, references, strict=True)])
 
 
 class _Synonyms:

@@ -102,7 +102,7 @@ class Way(NamedTuple):
 WAYS = [
     Way(half_width, 64, 1024, 16, 0.9),
     Way(one_dnn_fused, math.inf, 512, 256, 0.75),
-    Way(one_dnn, 128, 512, 16, 0.9),
+    Way(one_dnn, 256, 512, 16, 0.9),
 ]
 WAYS_IN_16_BITS = [Way(widened, math.inf, 0, 16, 0.75)]
 

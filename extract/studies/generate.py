@@ -10,7 +10,7 @@ from logitbook.extract.data.table import Row, Table
 from logitbook.extract.data.values import is_chat
 from logitbook.extract.rows import Rows
 from logitbook.extract.settings import setting
-from logitbook.extract.studies.generate_metrics import REFERENCE, MetricSettings, describing
+from logitbook.extract.studies.generate_metrics import OF_REFERENCES, REFERENCE, MetricSettings, describing
 from logitbook.extract.templates import Template, slots
 from logitbook.extract.trials import Notes
 from logitbook.extract.writing import cells
@@ -23,7 +23,6 @@ from logitbook.store.text.names import normal
 log = logging.getLogger(__name__)
 
 _COLUMNS = ("prompt", "text", "messages", *REFERENCE, *cells.OUTPUT_COLUMNS)
-_OF_REFERENCES = ("exact_match", "bleu", "meteor", "rouge", "ted")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +72,7 @@ def lessons(table: Table, settings: GenerateSettings) -> Iterator[Lesson]:
 def _with_references(table: Table, settings: GenerateSettings) -> Table:
     """Where no metric reads them, they are kept as they are."""
     column = table.find(settings.reference) if settings.reference is not None else table.find(*REFERENCE)
-    is_read = settings.metrics is None or any(metric in settings.metrics for metric in _OF_REFERENCES)
+    is_read = settings.metrics is None or any(metric in settings.metrics for metric in OF_REFERENCES)
     return cells.with_listed_references(table, column) if column and is_read else table
 
 

@@ -30,6 +30,7 @@ _OPTIONAL = {
     "coherence": ("prefix",),
     "ted": ("reference", "exemplar", "reference_parse", "exemplar_parse"),
 }
+OF_REFERENCES = [name for name, needed in _METRICS.items() if "reference" in (needed, *_OPTIONAL.get(name, ()))]
 
 
 @dataclass(frozen=True, kw_only=True)

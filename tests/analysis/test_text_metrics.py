@@ -2,11 +2,13 @@
 
 import json
 import random
+import re
+from pathlib import Path
 
 import polars as pl
 import pytest
 import sacrebleu
-from helpers import SHARED, needs_shared
+from helpers import SHARED, needs_shared, run_python
 from nltk.stem.porter import PorterStemmer
 from nltk.tokenize import NLTKWordTokenizer
 from nltk.translate.meteor_score import meteor_score
@@ -291,3 +293,16 @@ def test_a_pattern_that_passes_the_check_finds_its_answer(pattern, expected):
 )
 def test_an_aside_does_not_end_its_sentence(sentence):
     assert sentences(f"{sentence} {sentence}") == [sentence] * 2
+
+
+def test_a_wordnet_that_nltk_refuses_is_named():
+    (folder := Path("nltk_data/corpora/wordnet")).mkdir(parents=True)
+    (folder / "lexnames").write_text("00\tadj.all\t3\n")
+    Path("second name").hardlink_to(folder / "lexnames")
+    code = """if True:
+        import os
+        os.environ["NLTK_DATA"] = os.path.abspath("nltk_data")
+        from logitbook.analysis.text.overlap import meteor
+        meteor([["otter"]], [["weasel"]], synonyms=True)
+    """
+    assert re.search("FileError: Cannot read WordNet: .*lexnames", run_python(code).stderr)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -33,6 +35,10 @@ def test_so_do_an_analysis_and_a_model():
         (lambda: logitbook.analyze(TABLE, value="y", where="model=a"), "where should be a dict"),
         (lambda: logitbook.compare(TABLE, value="y", between=["model"]), "between should be one text"),
         (lambda: logitbook.regress(["y ~ item"], TABLE), "formula should be one text"),
+        (lambda: logitbook.regress("y ~ item", TABLE, baseline=["item"]), "formula should be one text"),
+        (lambda: logitbook.regress("y ~ item", TABLE, baseline="1", seed=-1), "seed should be 0 or more"),
+        (lambda: logitbook.variance(TABLE, value="y", seed=-1), "seed should be 0 or more"),
+        (lambda: logitbook.merge(3), "store should be a name or a path, not 3"),
         (lambda: logitbook.sql("FROM a", tables="a=a.csv"), "tables should be a dict"),
         (lambda: logitbook.status(store=None), "store should be a name or a path"),
     ],
@@ -45,3 +51,9 @@ def test_an_argument_of_another_kind_is_refused_by_its_name(call, complaint):
 def test_the_command_line_refuses_a_shard_in_the_same_words(cli):
     ran = cli("score", "texts.txt", "--model", "m", "--shard", "1-2")
     assert (ran.status, "shard should be I/N" in ran.err) == (2, True)
+
+
+def test_none_and_a_number_mean_what_they_would_to_a_reader():
+    Path("rows.csv").write_text("x,y\n" + "".join(f"{x},{x * x % 7}\n" for x in range(12)))
+    expected = logitbook.regress("y ~ x", "rows.csv", baseline="1")
+    assert logitbook.regress("y ~ x", "rows.csv", baseline=1, encoding=None).equals(expected)

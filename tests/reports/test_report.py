@@ -190,6 +190,19 @@ def test_masked_models_are_tested_and_drawn_apart(study, figure):
     assert len(drawn(logitbook.figures("run")[f"{figure}-by-parameters"])[0]) == 3
 
 
+def test_a_masked_models_surprisal_is_compared_with_another_kinds_only_if_asked():
+    models = [sized("causal", 1), sized("causal", 2), sized("masked", 1)]
+    logitbook.extract("surprisal", ["Hi there.", "Ho."], model=models, name="run")
+    alike, *mixed = logitbook.compare("run").to_dicts()
+    assert (alike["b"], alike["p_adjusted"]) == ("causal2", pytest.approx(alike["p"]))
+    assert [(row["b"], row["difference"], row["p"]) for row in mixed] == [("masked1", None, None)] * 2
+    assert "masked model" in mixed[0]["reason"]
+
+    means = dict(logitbook.sql("SELECT model, avg(surprisal_bits) FROM words GROUP BY model").rows())
+    asked = logitbook.compare("run", levels="causal1,masked1")
+    assert asked["difference"].item() == pytest.approx(means["causal1"] - means["masked1"])
+
+
 def test_a_masked_models_score_is_not_called_a_log_probability(model):
     scores = logitbook.score(["Hi there.", "Ho."], [model, sized("masked", 1)], name="run")
     estimates = logitbook.analyze("run")
