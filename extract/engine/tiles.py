@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from logitbook.extract.engine.passes import Pass
 from logitbook.extract.engine.transfer import to_device
-from logitbook.extract.engine.tree import Tree, cut_tiles, keys_of_tiles
+from logitbook.extract.engine.tree import Tree, build_tree, cut_tiles, keys_of_tiles
 
 
 class KernelTiles:
@@ -24,6 +26,10 @@ class KernelTiles:
         self._prepared: dict[torch.device, list[Tensor]] = {}
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+        _check_kernel(query.shape[1:], value.shape[1:], query.dtype, query.device)
+        return self.attend_unchecked(query, key, value, options)
+
+    def attend_unchecked(self, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
         from logitbook.extract.engine.attention_kernel import attend_in_tiles
 
         if query.device not in self._prepared:
@@ -75,6 +81,23 @@ class MaskedTiles:
                 groups.append(_Group(queries, keys, mask))
             self._prepared[shape] = groups
         return self._prepared[shape]
+
+
+@cache
+def _check_kernel(of_query: torch.Size, of_value: torch.Size, dtype: torch.dtype, device: torch.device) -> None:
+    """The probe's text fills only one tile. This tree has several, each with several blocks of keys."""
+    sequences = (np.array([0] * 90 + [branch] * 40, np.int32) for branch in range(1, 7))
+    tree, n_cached = build_tree([Pass(ids, 0, 1, 0) for ids in sequences]), 110
+    nodes, random = np.arange(len(tree)), torch.Generator().manual_seed(0)
+    shapes = (len(tree) - n_cached, *of_query), (len(tree), of_value[0], of_query[1]), (len(tree), *of_value)
+    states = [(2 * torch.rand(shape, generator=random, device="cpu") - 1).to(dtype) for shape in shapes]
+    options = {"scaling": 8 * of_query[1] ** -0.5}  # So a few keys decide each output, and a wrong one shows.
+    query, key, value = (part.float() for part in states)
+    expected = MaskedTiles(tree, nodes, n_cached, query.device).attend(None, query, key, value, options)
+    query, key, value = (part.to(device) for part in states)
+    found = KernelTiles(tree, nodes, n_cached).attend_unchecked(query, key, value, options)
+    if not torch.allclose(found.float().cpu(), expected, atol=0.03, rtol=0):
+        raise ArithmeticError("the attention kernel is wrong on a tree of several tiles")
 
 
 def _tiling(device: torch.device, depth: float) -> tuple[int, int]:

@@ -78,6 +78,26 @@ def check_models():
         assert logitbook.sql("SELECT engine FROM runs", store=store).item() == "prefix tree, fused layers"
 
 
+def check_a_kernel_that_is_wrong_after_its_first_tile():
+    from helpers import ABRIDGED, abridged, tokenizer
+
+    import logitbook
+    from logitbook.extract.engine import attention_kernel, probe, tiles
+    from logitbook.extract.engine.ways import Tuning
+
+    def loses_later_ancestors(query, keys, values, tile_keys, edges, *rest, right=attention_kernel.attend_in_tiles):
+        tile_keys = tile_keys.clone()
+        tile_keys[edges[1] :][:1] = 1
+        return right(query, keys, values, tile_keys, edges, *rest)
+
+    probe.best_tuning = lambda model, device: Tuning.KERNELS
+    tiles._check_kernel(torch.Size([2, 128]), torch.Size([1, 128]), torch.float16, torch.device("cpu"))
+    tiles._check_kernel.cache_clear()
+    with patch.object(attention_kernel, "attend_in_tiles", loses_later_ancestors):
+        way = logitbook.Model(abridged(), tokenizer(ABRIDGED)).snapshot().engine.way
+    assert str(way) == "prefix tree, fused norms"
+
+
 def check_a_gate_that_is_not_only_multiplied():
     from helpers import tiny
 
@@ -139,4 +159,5 @@ if __name__ == "__main__":
     check_readout()
     check_attention()
     check_models()
+    check_a_kernel_that_is_wrong_after_its_first_tile()
     check_a_gate_that_is_not_only_multiplied()
