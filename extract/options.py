@@ -102,8 +102,11 @@ class Options:
             listed: Any = list(filter(None, cells))
         else:
             listed = parse_list(row.cells.get(self._columns[0], ""))
-        options = _label(listed)
-        if len(options) < 2:
+        pairs = _labelled(listed)
+        if any(isinstance(text, list | tuple | set | dict) for _, text in pairs) or _are_scores(pairs):
+            raise row.error("the options should be a list of texts, or objects with a `label` and a `text`.")
+        options = {as_text(label).upper(): as_text(text) for label, text in pairs}
+        if len(options) < max(len(pairs), 2):
             raise row.error(
                 "a question needs at least two options, each with its own label, as a list or separated by |."
             )
@@ -133,19 +136,23 @@ def parse_list(text: str) -> Any:
     return [option.strip() for option in text.split("|")] if listed is None else listed
 
 
-def _label(listed: Any) -> Labelled:
+def _labelled(listed: Any) -> list[tuple[Any, Any]]:
     match listed:
         case {"label": list(labels), "text": list(texts)} if len(labels) == len(texts):
-            pairs = list(zip(labels, texts, strict=True))
+            return list(zip(labels, texts, strict=True))
         case {"text": list(texts)}:
-            return _label(texts)
+            return _labelled(texts)
         case dict():
-            pairs = list(listed.items())
+            return list(listed.items())
         case [*entries] if all(isinstance(entry, dict) and {"label", "text"} <= set(entry) for entry in entries):
-            pairs = [(entry["label"], entry["text"]) for entry in entries]
+            return [(entry["label"], entry["text"]) for entry in entries]
         case [*texts]:
-            pairs = [(ascii_uppercase[index : index + 1] or f"#{index}", text) for index, text in enumerate(texts)]
-        case _:
-            pairs = []
-    options = {as_text(label).upper(): as_text(text) for label, text in pairs}
-    return options if len(options) == len(pairs) else {}
+            return [(ascii_uppercase[index : index + 1] or f"#{index}", text) for index, text in enumerate(texts)]
+    return []
+
+
+def _are_scores(pairs: list[tuple[Any, Any]]) -> bool:
+    """As in BIG-bench's {"Paris": 1, "Rome": 0}, where the texts are the keys."""
+    return {text for _, text in pairs} == {0, 1} and any(
+        len(as_text(label)) > 1 for label, _ in pairs[: len(ascii_uppercase)]
+    )

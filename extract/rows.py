@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 
 
 ID_COLUMNS = ("id", "item_id", "item", "pairID", "qid")
-PERHAPS_CONTEXT = ("prefix", "prompt", "passage")
+_CONTEXTS = ("context", "prefix")
+PERHAPS_CONTEXT = ("prefix", "prompt", "passage", "preamble", "sentence_prefix")
 PASSAGES = ("passage", "article", "paragraph", "story")
 _NEVER_SHOWN = ("id", "answer", "reference")  # The columns of these settings need not hold text.
 _ROWS_TO_JUDGE_BY = 20
@@ -51,6 +52,7 @@ class Rows:
         self._require_room(sum(self._lengths.values()))
 
         self._messages = self.claim(table.find("messages"))
+        self._paradigm = table.find("pairID") and table.find("UID")
         self._earlier = EarlierTurns()
         self.chat = chat or settings.chat or settings.system is not None or self._messages is not None
         self._system = self._system_message(settings.system) if self.chat else None
@@ -122,17 +124,38 @@ class Rows:
 
     def ask_about_context(self, shown: Callable[[Row], str], *names: str) -> None:
         """Refuse to guess about a column of prose with one of these names, if the model would not be `shown` it."""
-        has_context = self._messages or self._claimed & set(filter(None, map(self.table.find, ["context", "prefix"])))
-        if has_context or self._settings.context is not None or self._settings.templates:
+        if self._messages or self._settings.context is not None:
             return
-        first_rows = list(islice(self.table, _ROWS_TO_JUDGE_BY))
-        for column in [name for name in map(self.table.find, names) if name and name not in self._claimed]:
-            cells = ((row.cells.get(column, "").strip(), row) for row in first_rows)
+        if used := [name for name in map(self.table.find, _CONTEXTS) if name and name in self._claimed]:
+            names = tuple(name for name in names if name in _CONTEXTS)
+        seen = self._claimed | self._crossing.behind({"template"})
+        for column in [name for name in map(self.table.find, ["context", *names]) if name and name not in seen]:
+            cells = ((row.cells.get(column, "").strip(), row) for row in self._first_rows())
             if any(" " in cell and cell not in shown(row) for cell, row in cells):
                 raise InputError(
-                    f"{self.table.source}: should the model read {column!r} first? "
-                    f"If so, use --set context={quote(column)}. To leave it out, use --set context="
+                    f"{self.table.source}: should the model read {column!r} first? {self._choices(column, used)}"
                 )
+
+    def _choices(self, column: str, used: list[str]) -> str:
+        if self._settings.templates:
+            return f"If so, put {{{column}}} into the templates. To leave it out, use --set context='{{template}}'"
+        both = " ".join(f"{{{name}}}" for name in sorted([column, *used], key=self.table.columns.index))
+        return (
+            f"If so, use --set context={quote(both if used else column)}. "
+            f"To leave it out, use --set context={quote(used[0]) if used else ''}"
+        )
+
+    def ask_about_repeat(self, context: Template, texts: Collection[Template]) -> None:
+        """Refuse to guess where the texts begin with what would be put before them."""
+        pairs = [(context.fill(row).strip(), text.fill(row)) for row in self._first_rows() for text in texts]
+        if self._settings.context is None and all(before and text.startswith(f"{before} ") for before, text in pairs):
+            raise InputError(
+                f"{self.table.source}: the texts begin with their context, which the model would read twice. "
+                f"To score them alone, use --set context=. If it is meant, --set context={quote(min(context.columns))}"
+            )
+
+    def _first_rows(self) -> list[Row]:
+        return list(islice(self.table, _ROWS_TO_JUDGE_BY))
 
     def __iter__(self) -> Iterator[Cell]:
         id_column = self.column("id", *ID_COLUMNS)
@@ -178,6 +201,10 @@ class Rows:
     def place(self, cell: Cell) -> tuple[str, str, str]:
         """The data set, the item, and where it stands in the file."""
         return self.dataset(cell), cell.item, cell.row.where
+
+    def paradigm(self, cell: Cell) -> str | None:
+        """BLiMP numbers its pairs within one, so it is their data set."""
+        return cell.row.cells.get(self._paradigm or "")
 
     def dataset(self, cell: Cell) -> str:
         return next((value for name, value in cell.factors.items() if name.lower() == "dataset"), self.table.name)

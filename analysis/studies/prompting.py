@@ -9,11 +9,12 @@ import polars as pl
 from logitbook.analysis import frames
 from logitbook.analysis.metrics import LOGPROB, PEARSON, RATE, SPEARMAN, TIE
 from logitbook.analysis.observations import Observations
-from logitbook.analysis.sample import Sample, observed
+from logitbook.analysis.sample import TRIAL, Sample, observed
 from logitbook.analysis.studies.prompting_findings import DIRECT, DISTANCES, OWN_FACTORS, alignment, findings
 from logitbook.analysis.studies.prompting_published import METHODS, beside_published
 from logitbook.analysis.study import Analysis
 from logitbook.store.errors import InputError, require_known
+from logitbook.store.quoting import literal
 from logitbook.store.text.names import ITEM_COLUMNS
 
 log = logging.getLogger(__name__)
@@ -32,9 +33,22 @@ def observe(sample: Sample) -> pl.DataFrame:
     trials = sample.per_trial(
         scores, *(pl.col(name).first() for name in (*OWN_FACTORS, "option_order")), *_by_quantity()
     )
+    trials = trials.join(_source_rows(sample), TRIAL, how="left", maintain_order="left")
     of_order = [column for factor, column in sample.columns.items() if factor == "option_order"]
     as_published = pl.col("dataset").is_in(sample.run.notes.get("as_published", []))
     return _observe(trials, sample.keys, of_order).with_columns(as_published=as_published)
+
+
+def _source_rows(sample: Sample) -> pl.DataFrame:
+    """Rows of the data may share an item. Each one's trials begin with Direct's, whose number stands for the row."""
+    return sample.run.connection.sql(f"""
+        SELECT model, trial_id,
+            max(if(is_direct, trial_id, NULL)) OVER (PARTITION BY model ORDER BY trial_id) AS source_row
+        FROM (
+            SELECT DISTINCT model, trial_id, factors['method'] = {literal(DIRECT)} AS is_direct
+            FROM named_requests WHERE run = {literal(sample.run.name)}
+        )
+    """).pl()
 
 
 def from_scores(table: pl.DataFrame) -> pl.DataFrame:
@@ -57,6 +71,7 @@ def from_scores(table: pl.DataFrame) -> pl.DataFrame:
     copies = [sentences.with_columns(experiment=pl.lit(name)) for name in {"3a", "3b"} & set(scores["experiment"])]
     trials = pl.concat([scores, *copies]).group_by(keys).agg(_by_quantity()).sort(keys)
     trials = trials.with_columns(trial_id=pl.struct(keys[1:]).rank("dense"), dtype=pl.lit(None, pl.String))
+    trials = trials.with_columns(source_row="item")
     return _observe(trials, ["model", "trial_id", "dataset", "item", "dtype"], [])
 
 
@@ -119,8 +134,8 @@ def _observe(trials: pl.DataFrame, keys: list[str], of_order: list[str]) -> pl.D
 
 
 def _beside_direct(trials: pl.DataFrame, keys: list[str], of_order: list[str]) -> pl.DataFrame:
-    """Each item's value under a prompt, as the mean of both orders, and its value under Direct."""
-    cell = [key for key in keys if key != "trial_id"]
+    """Each row's value under a prompt, as the mean of both orders, and its value under Direct."""
+    cell = [*(key for key in keys if key != "trial_id"), "source_row"]
     complete = pl.col("option_order").n_unique() == 2 - len(of_order)
     values = trials.group_by(cell).agg(
         pl.col("trial_id").min(),

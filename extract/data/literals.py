@@ -24,5 +24,14 @@ def parse_literal(text: str) -> Any:
 
 def _python_literal(text: str) -> Any:
     """NumPy leaves out the commas, and Python would join such strings."""
+    with_commas = re.sub(_ENTRY, lambda match: match[1] + ", " * bool(match[2]), text)
     with warnings.catch_warnings(action="ignore"):
-        return ast.literal_eval(re.sub(_ENTRY, lambda match: match[1] + ", " * bool(match[2]), text))
+        return ast.literal_eval(_ArraysAsLists().visit(ast.parse(with_commas.strip(), mode="eval")))
+
+
+class _ArraysAsLists(ast.NodeTransformer):
+    """Inside an object, NumPy writes array([...], dtype=...)."""
+
+    def visit_Call(self, call: ast.Call) -> Any:
+        is_array = isinstance(call.func, ast.Name) and call.func.id == "array" and len(call.args) == 1
+        return self.visit(call.args[0]) if is_array else call

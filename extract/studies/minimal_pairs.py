@@ -35,11 +35,12 @@ def trials(table: Table, settings: PairSettings, notes: Notes) -> Iterator[Trial
     whole_sentences = table.find("sentence_good", "good_sentence")
     context = rows.context("context") if whole_sentences else rows.context("context", "prefix")
     rows.ask_about_context(lambda row: texts["good"].fill(row) + texts["bad"].fill(row), *PERHAPS_CONTEXT)
-    paradigm = table.find("UID") if table.find("pairID") else None  # BLiMP numbers its pairs within a paradigm.
+    if not settings.templates:
+        rows.ask_about_repeat(context, texts.values())
     for cell in rows:
         before = context.fill(cell.row)
         pair = [rows.request(cell, before, text.fill(cell.row), member=member) for member, text in texts.items()]
-        yield rows.trial(cell, pair, dataset=cell.row.cells.get(paradigm) if paradigm else None)
+        yield rows.trial(cell, pair, rows.paradigm(cell))
 
 
 def blimp_by_default(data: Any, settings: PairSettings) -> Any:

@@ -9,7 +9,7 @@ from logitbook.extract.conversion import listed
 from logitbook.extract.data.download import download_file
 from logitbook.extract.data.sources import paths_in
 from logitbook.extract.data.table import Table
-from logitbook.extract.rows import Cell, Rows, beside
+from logitbook.extract.rows import PERHAPS_CONTEXT, Cell, Rows, beside
 from logitbook.extract.settings import Settings, setting
 from logitbook.extract.studies import prompting_paper as paper
 from logitbook.extract.studies.minimal_pairs import BAD, GOOD
@@ -92,11 +92,11 @@ def trials(table: Table, settings: PromptingSettings, notes: Notes) -> Iterator[
         stimulus = {name: text.fill(cell.row) for name, text in texts.items()}
         if empty := [name for name, text in stimulus.items() if not text.strip()]:
             raise cell.row.error(f"item {cell.item!r} has nothing for {empty[0]!r}.")
-        asker = _Asker(rows, settings, cell, stimulus)
+        asker, dataset = _Asker(rows, settings, cell, stimulus), rows.paradigm(cell)
         for experiment in experiments:
-            yield rows.trial(cell, asker.directly(experiment))
+            yield rows.trial(cell, asker.directly(experiment), dataset)
             for method, prompt in prompts[experiment].items():
-                yield from (rows.trial(cell, requests) for requests in asker.by_prompt(experiment, method, prompt))
+                yield from (rows.trial(cell, one, dataset) for one in asker.by_prompt(experiment, method, prompt))
 
 
 def _as_published(settings: PromptingSettings) -> PromptingSettings:
@@ -111,13 +111,17 @@ def _stimuli(rows: Rows, settings: PromptingSettings) -> tuple[dict[str, Templat
     is_pairs = settings.word is None and bool(settings.good or settings.bad or table.find(*GOOD, *BAD))
     pair = {"good": rows.text("good", *GOOD), "bad": rows.text("bad", *BAD)} if is_pairs else {}
     whole_sentences = table.find("sentence_good", "good_sentence") or not table.find("prefix", "context")
-    if pair and not settings.context and whole_sentences:
-        rows.ask_about_context(pair["good"].fill, "context")
+    if pair and not settings.context and (whole_sentences or settings.context == ""):
+        rows.ask_about_context(pair["good"].fill, *PERHAPS_CONTEXT)
         return pair, ["3a", "3b"]
     if not pair and settings.word is None and not table.find(*_WORD):
         raise table.missing("'continuation', nor 'good' and 'bad'", "word")
-    prefix = {"prefix": rows.text("context", "prefix", "context")}
-    return (prefix | pair, ["2"]) if pair else (prefix | {"gold": rows.text("word", *_WORD)}, ["1"])
+    prefix = rows.text("context", "prefix", "context")
+    rows.ask_about_context(prefix.fill)
+    if not pair:
+        return {"prefix": prefix, "gold": rows.text("word", *_WORD)}, ["1"]
+    rows.ask_about_repeat(prefix, pair.values())
+    return {"prefix": prefix} | pair, ["2"]
 
 
 def _parse_prompts(rows: Rows, settings: PromptingSettings, experiment: str) -> dict[str, Template]:

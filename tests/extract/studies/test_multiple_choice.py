@@ -2,6 +2,7 @@ import csv
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import ROOT, SHARED, needs_shared, plain_continuation
 from pytest import approx
@@ -119,3 +120,24 @@ def test_a_gap_in_the_options_letters_is_refused(model):
     rows = [{"question": "Which?", "A": "this", "B": "that", "D": "neither", "answer": "A"}]
     with pytest.raises(logitbook.InputError, match=r"skip from 'B' to 'D'.*choices=A,B,D"):
         logitbook.extract("multiple-choice", rows, model=model)
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        [{"id": "b", "text": "Pike"}, {"id": "a", "text": "Owls"}],
+        {"Pike": 1, "Owls": 0},
+        {"choices": ["Pike", "Owls"], "labels": [1, 0]},
+    ],
+    ids=str,
+)
+def test_objects_are_never_scored_as_options(choices, model):
+    with pytest.raises(logitbook.InputError, match="row 1: the options should be a list of texts"):
+        logitbook.extract("multiple-choice", [{"question": "Who?", "choices": choices, "answer": "b"}], model=model)
+
+
+def test_the_hubs_options_as_pandas_saves_them(model):
+    choices = {"text": np.array(["Pike", "An array(s)"], object), "label": np.array(["B", "A"], object)}
+    pd.DataFrame([{"question": "Who?", "choices": choices, "answerKey": "A"}]).to_csv("arc.csv", index=False)
+    scores = logitbook.extract("multiple-choice", "arc.csv", model=model, pmi=False)
+    assert scores.select("continuation", "correct").rows() == [(" Pike", False), (" An array(s)", True)]

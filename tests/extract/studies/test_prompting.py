@@ -1,5 +1,6 @@
 import csv
 import hashlib
+import statistics
 
 import polars as pl
 import pytest
@@ -99,3 +100,19 @@ def test_the_users_own_prompt(model, tmp_path):
     assert logitbook.analyze("mine", metric="accuracy")["method"].to_list() == ["Direct", "Brief"]
     with pytest.raises(logitbook.InputError, match=r"needs the slot \{prefix\}"):
         logitbook.extract("prompting", WORDS, model=model, prompts={"2": {"Blind": "{a} or {b}?"}})
+
+
+def test_rows_that_share_an_id_are_points_of_their_own_in_a_correlation(model):
+    rows = [{"id": day // 2, "prefix": f"On day {day} the", "good": "soup", "bad": "sky"} for day in range(8)]
+    scores = logitbook.extract("prompting", rows, model=model, methods="MetaInstruct", name="run")
+    margins = (scores["logprob"] * scores["quantity"].str.starts_with("good").cast(pl.Int8).replace(0, -1)).to_numpy()
+    direct, *orders = margins.reshape(8, 3, 2).sum(2).T
+    [found] = logitbook.analyze("run", metric="pearson").to_dicts()
+    assert found["estimate"] == approx(statistics.correlation(direct, sum(orders)))
+    assert (found["n"], found["n_clusters"]) == (8, 4)
+
+
+def test_blimps_pairs_of_one_number_are_different_items(model):
+    rows = [SENTENCES[0] | {"UID": paradigm, "pairID": "0"} for paradigm in ("islands", "binding")]
+    scores = logitbook.extract("prompting", rows, model=model, methods="MetaInstruct")
+    assert set(scores["dataset"]) == {"islands", "binding"}
