@@ -67,9 +67,10 @@ class Sample:
 
     def texts(self) -> pl.DataFrame:
         """Hashes of what each trial's texts say, wherever the trial stands in the run."""
+        right_answer = "if(decoding IS NULL, NULL, coalesce(factors['references'], factors['reference']))"
         return self.run.connection.sql(f"""
             SELECT model, trial_id, bit_xor(DISTINCT hash(context, messages)) AS contexts,
-                bit_xor(DISTINCT hash(trim(continuation))) AS continuations
+                bit_xor(DISTINCT hash(trim(coalesce({right_answer}, continuation)))) AS continuations
             FROM named_requests WHERE run = {literal(self.run.name)} GROUP BY ALL
         """).pl()
 

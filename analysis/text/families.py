@@ -25,13 +25,15 @@ Found = Iterator[pl.DataFrame]
 
 def _length(outputs: Outputs) -> Found:
     yield outputs.observed(outputs.rows, "words", pl.col("text").str.count_matches(r"\S*[\p{L}\p{N}]\S*"))
-    if outputs.notes.get("pattern") is not None:
+    if outputs.notes.get("pattern"):
         yield outputs.observed(outputs.rows, "pattern_found", pl.col("answer").is_not_null())
 
 
 def _exact_match(outputs: Outputs) -> Found:
     rows, references, owners = outputs.referenced
-    equal = (rows["answer"].gather(owners) == references.str.strip_chars()).fill_null(False)
+    answers, typed = rows["answer"].gather(owners), references.str.strip_chars()
+    whole = typed.str.replace(r"^(-?[0-9]+)\.0$", "$1")  # pandas saves 18 as 18.0 in a column that has a fraction.
+    equal = ((answers == typed) | (answers == whole)).fill_null(False)
     yield outputs.observed(rows, "exact_match", _best(equal.to_numpy(), owners))
 
 

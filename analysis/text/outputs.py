@@ -23,6 +23,7 @@ from logitbook.store.text.units import without_echo
 log = logging.getLogger(__name__)
 
 COUNTED = ("truncated", "empty")
+_PATTERNS = ("pattern", "reference_pattern")
 _ASKED = (
     *("reference", "references", "source", "keywords", "label", "count", "units", "prefix", "last_word"),
     *("output_parse", "reference_parse", "exemplar_parse", "answer", "seen"),
@@ -48,8 +49,8 @@ def read_outputs(sample: Sample, conditions: Sequence[str]) -> list[Outputs]:
     rows = rows.with_columns(pl.col("text").str.strip_chars()).with_columns(empty=pl.col("text") == "")
     rows = rows.with_columns(pl.col("shots").cast(pl.Int64, strict=False)) if "shots" in conditions else rows
     alike = defaultdict(list)
-    # Beside models, an import is read with their pattern as it is now.
-    current = {} if rows["is_given"].all() else {"pattern": sample.run.notes.get("pattern")}
+    # Beside models, an import is read with their patterns as they are now.
+    current = {} if rows["is_given"].all() else {name: sample.run.notes.get(name) for name in _PATTERNS}
     for model, notes in sample.run.notes_by_model.items():
         alike[json.dumps(notes | current, sort_keys=True)].append(model)
     return [
@@ -86,7 +87,8 @@ class Outputs:
         several = pl.col("asked_references").str.json_decode(pl.List(pl.String))
         rows = self.rows.with_columns(all=pl.coalesce(several, pl.concat_list("asked_reference")).list.drop_nulls())
         rows = rows.filter(pl.col("all").list.len() > 0)
-        references = rows["all"].explode().str.normalize("NFC")
+        whole = rows["all"].explode()
+        references = answers(self.notes.get("reference_pattern"), whole).fill_null(whole).str.normalize("NFC")
         return rows, references, np.repeat(np.arange(len(rows)), rows["all"].list.len())
 
     @cached_property

@@ -18,7 +18,7 @@ def answers(pattern: str | None, texts: pl.Series) -> pl.Series:
     A pattern is checked by RE2 before anything is generated. Polars matches it wherever it can, since only its `\\w`
     and `\\b` know other alphabets than the English one. RE2 takes the rest, so no checked pattern fails here.
     """
-    if pattern is None:
+    if not pattern:
         return texts.alias("answer")
     try:
         found = _by_polars(pattern, texts)
@@ -28,10 +28,14 @@ def answers(pattern: str | None, texts: pl.Series) -> pl.Series:
 
 
 def _by_polars(pattern: str, texts: pl.Series) -> pl.Series:
-    """To RE2, a brace that holds no count is plain text."""
-    pattern = _ESCAPE_COUNT_OR_BRACE.sub(lambda match: "\\" * bool(match[1]) + match[0], pattern)
+    pattern = _ESCAPE_COUNT_OR_BRACE.sub(_as_re2_reads_it, pattern)
     groups = texts.str.extract_groups(pattern).struct.unnest().get_columns()
     return pl.select(pl.coalesce(*groups, texts.str.extract(pattern, 0))).to_series()
+
+
+def _as_re2_reads_it(piece: re.Match[str]) -> str:
+    """To RE2, a brace that holds no count is plain text, and an escaped angle bracket is no word's edge."""
+    return piece[0][1] if piece[0] in (r"\<", r"\>") else "\\" * bool(piece[1]) + piece[0]
 
 
 def _by_re2(pattern: str, texts: pl.Series) -> pl.Series:

@@ -9,7 +9,7 @@ from logitbook.extract.data.literals import parse_literal
 from logitbook.extract.data.table import Row, Table
 from logitbook.extract.data.values import is_chat
 from logitbook.extract.rows import Rows
-from logitbook.extract.settings import setting
+from logitbook.extract.settings import require_inserted, setting
 from logitbook.extract.studies.generate_metrics import OF_REFERENCES, REFERENCE, MetricSettings, describing
 from logitbook.extract.templates import Template, slots
 from logitbook.extract.trials import Notes
@@ -37,6 +37,7 @@ def sources(data: Any, settings: GenerateSettings) -> list[Source]:
 
 
 def tasks(source: Source, settings: GenerateSettings, notes: Notes) -> Iterator[Task]:
+    require_inserted(settings)
     table, settings = _with_chats_as_messages(source.table, settings)
     rows = Rows(_with_references(table, settings), settings, notes, chat=settings.chat is None)
     ask, describe = _asking(rows, settings), describing(rows, settings, notes)
@@ -112,6 +113,9 @@ def _asking(rows: Rows, settings: GenerateSettings) -> Callable[[Row], Ask]:
         raise InputError("The templates would have no effect. Leave out the setting prompt, or put {template} in it.")
     if settings.templates and settings.prompt is None:
         template = rows.template("{template}")
+        unused = not rows.table.find("messages") and rows.columns_in(template).isdisjoint(rows.table.columns)
+        if unused and (column := rows.table.find("prompt", "text")):
+            raise InputError(f"{rows.table.source}: no template shows the model a row. Put {{{column}}} into them.")
     elif rows.table.find("messages") and not (settings.prompt or rows.table.find("prompt")):
         template = rows.template("")
     else:

@@ -30,6 +30,7 @@ _OPTIONAL = {
     "coherence": ("prefix",),
     "ted": ("reference", "exemplar", "reference_parse", "exemplar_parse"),
 }
+_GSM8K_MARK = "\n#### "
 OF_REFERENCES = [name for name, needed in _METRICS.items() if "reference" in (needed, *_OPTIONAL.get(name, ()))]
 
 
@@ -38,14 +39,16 @@ class MetricSettings(Fluency, Coherence, Parsing):
     metrics: str | None = setting(None, f"Among {', '.join(_METRICS)} (default with a reference: exact_match)")
     reference: str | None = setting(None, "The right answer's column (default: reference, target or answer)")
     pattern: str | None = setting(None, "A regular expression. Its first group, or its match, is the answer")
+    reference_pattern: str | None = setting(None, "The same for references, such as '#### (.+)' for GSM8K's")
     judge: str | None = setting(None, "For the metric judge: a classifier, an entailment model or a language model")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        try:
-            pc.match_substring_regex(pa.array([""]), self.pattern or "")
-        except pa.ArrowInvalid as error:
-            raise InputError(f"The pattern {self.pattern!r} cannot be used. {error}") from None
+        for pattern in (self.pattern, self.reference_pattern):
+            try:
+                pc.match_substring_regex(pa.array([""]), pattern or "")
+            except pa.ArrowInvalid as error:
+                raise InputError(f"The pattern {pattern!r} cannot be used. {error}") from None
 
 
 def describing(
@@ -66,6 +69,11 @@ def describing(
             elif name == _METRICS[metric]:
                 raise InputError(f"{table.source} needs a column {name!r} for the metric {metric}.")
     _note(metrics, columns, table, settings, notes)
+    if reference and settings.reference_pattern:
+        _require_matches(table, reference, settings.reference_pattern)
+        notes["reference_pattern"] = settings.reference_pattern
+    elif reference and settings.reference_pattern is None and settings.pattern and "exact_match" in metrics:
+        _ask_about_solutions(table, reference, settings.pattern)
 
     def describe(cell: Cell) -> dict[str, str]:
         values = {name: text for name, column in columns.items() if (text := cell.row.cells.get(column, "")).strip()}
@@ -74,6 +82,26 @@ def describing(
         return rows.factors(cell, _checked(cell.row, values), cells.RESERVED)
 
     return describe
+
+
+def _require_matches(table: Table, column: str, pattern: str) -> None:
+    """A list of references is left out, since one of them may be the bare answer."""
+    cells = table.cells[column]
+    fits = pc.or_(pc.match_substring_regex(cells, pattern), pc.starts_with(cells, "["))
+    if (index := pc.index(fits, False).as_py()) >= 0:
+        raise table.cell_error(column, index, f"has no match for the reference_pattern {pattern!r}.")
+
+
+def _ask_about_solutions(table: Table, column: str, pattern: str) -> None:
+    """No extracted answer would equal a worked solution."""
+    cells = table.cells[column].filter(pc.invert(pc.starts_with(table.cells[column], "[")))
+    rest = pc.replace_substring_regex(cells, pattern, "", max_replacements=1)
+    has_more = pc.and_(pc.not_equal(rest, cells), pc.match_substring_regex(rest, r"(\S+\s+){4}"))
+    if (pc.mean(pc.or_(has_more, pc.match_substring(cells, _GSM8K_MARK))).as_py() or 0) > 0.5:
+        raise InputError(
+            f"{table.source}: the references in {column!r} hold more than the answer that the pattern takes. Take "
+            "theirs with --set reference_pattern=REGEX. To keep them whole, use --set reference_pattern="
+        )
 
 
 def _checked(row: Row, values: dict[str, str]) -> dict[str, str]:

@@ -23,7 +23,7 @@ KEYWORD_COLUMNS = ("keywords", "concepts")
 # An analysis would take a user's column of such a name for the study's own.
 RESERVED = ("decoder", "reference", "references", "output_parse")
 _MOST_WORDS_A_LONE_KEYWORD = 2
-_SQUAD_KEY = r"""["']answer_start["']:"""
+_ANSWERS_KEY = r"""["'](answer_start|aliases)["']:"""  # SQuAD's and TriviaQA's
 _CONDITIONS = ("method", "shots", "leakage")
 
 
@@ -39,18 +39,18 @@ def references(cell: str) -> list[str] | None:
 
 
 def with_listed_references(table: Table, column: str) -> Table:
-    """Lists of numbers and SQuAD's objects become lists of texts. A text such as `[4, 5]` stays one text."""
+    """Lists of numbers and objects of answers become lists of texts. A text such as `[4, 5]` stays one text."""
     is_typed = column in table.odd
     if is_typed and table.odd[column].is_error:
         return table
-    if not is_typed and not pc.any(pc.match_substring_regex(table.cells[column], _SQUAD_KEY)).as_py():
+    if not is_typed and not pc.any(pc.match_substring_regex(table.cells[column], _ANSWERS_KEY)).as_py():
         return table
 
     def listed(index: int, cell: str | None) -> str | None:
         if not cell or not cell.startswith(("[", "{")):
             return cell
         value = parse_literal(cell)
-        if not re.search(_SQUAD_KEY, cell) and not (is_typed and value is not None):
+        if not re.search(_ANSWERS_KEY, cell) and not (is_typed and value is not None):
             return cell
         if (answers := _answers(value)) is None:
             advice = "Name another column with --set reference=COLUMN. For none, use --set reference="
@@ -66,6 +66,8 @@ def _answers(value: object) -> list[str] | None:
     match value:
         case {"text": list(texts), "answer_start": _}:
             return _answers(texts)
+        case {"value": str(text), "aliases": list(aliases)}:
+            return _answers([text, *(alias for alias in aliases if alias != text)])
         case [*entries]:
             texts = [
                 one.get("text", one) if isinstance(one, dict) and "answer_start" in one else one for one in entries

@@ -20,7 +20,8 @@ from logitbook.store.records import IMPORTED
 
 log = logging.getLogger(__name__)
 
-_INHERITED = (*STEP_SETTINGS, "metrics", "pattern", "prompt", "thinking", "units", "prefix_words")
+_PATTERNS = ("pattern", "reference_pattern")
+_INHERITED = (*STEP_SETTINGS, "metrics", *_PATTERNS, "prompt", "thinking", "units", "prefix_words")
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,10 @@ class Inheritance:
         return {name: value for name, value in notes.items() if value}
 
     def require_same_pattern(self, settings: WritingSettings) -> None:
-        if self.has_models and getattr(settings, "pattern", None) != self.settings.get("pattern"):
+        if self.has_models and any(getattr(settings, name, None) != self.settings.get(name) for name in _PATTERNS):
             raise InputError(
                 "Imported outputs are read with the pattern of the run's models. To change it, repeat their command "
-                "with --set pattern=REGEX, which generates nothing again."
+                "with --set pattern=REGEX or reference_pattern, which generates nothing again."
             )
 
 

@@ -18,6 +18,11 @@ PROSE = "Two otters swam by."
         ("minimal-pairs", "prompt", {"good": "They do.", "bad": "They does."}),
         ("multiple-choice", "passage", QUESTION),
         ("prompting", "context", {"good_sentence": "They do.", "bad_sentence": "They does."}),
+        ("prompting", "prompt", {"good": "do", "bad": "does"}),
+        ("prompting", "prefix", {"good_sentence": "They do.", "bad_sentence": "They does."}),
+        ("minimal-pairs", "preamble", {"good_continuation": "do", "bad_continuation": "does"}),
+        ("multiple-choice", "premise", QUESTION),
+        ("multiple-choice", "prompt", QUESTION),
     ],
 )
 def test_a_column_that_may_be_the_context_is_asked_about(study, name, row, model):
@@ -27,6 +32,48 @@ def test_a_column_that_may_be_the_context_is_asked_about(study, name, row, model
     for context, is_read in {name: True, "": False}.items():
         scores = logitbook.extract(study, rows, model=model, context=context, name=f"read-{is_read}")
         assert scores["context"].str.contains(PROSE, literal=True).any() == is_read
+
+
+@pytest.mark.parametrize("study", ["minimal-pairs", "prompting"])
+def test_two_columns_of_context_are_asked_about(study, model):
+    rows = [{"context": PROSE, "prefix": "Both of them", "good": "do", "bad": "does"}]
+    with pytest.raises(logitbook.InputError, match=r"--set context='\{context} \{prefix}'"):
+        logitbook.extract(study, rows, model=model)
+    assert logitbook.extract(study, rows, model=model, context="{context} {prefix}")["context"][0] == (
+        f"{PROSE} Both of them"
+    )
+
+
+@pytest.mark.parametrize("name", ["context", "article"])
+def test_a_passage_that_no_template_inserts_is_asked_about(name, model):
+    rows, bare = [QUESTION | {name: PROSE}], {"bare": "Q: {question}"}
+    with pytest.raises(logitbook.InputError, match=f"put {{{name}}} into the templates"):
+        logitbook.extract("multiple-choice", rows, model=model, templates=bare)
+    left_out = logitbook.extract("multiple-choice", rows, model=model, templates=bare, context="{template}", pmi=False)
+    assert set(left_out["context"]) == {"Q: Who swam?"}
+    in_one = logitbook.extract("multiple-choice", rows, model=model, templates=bare | {"read": f"{{{name}}}"}, name="b")
+    assert PROSE in in_one["context"]
+
+
+@pytest.mark.parametrize("study", ["minimal-pairs", "prompting"])
+def test_a_prefix_that_the_texts_repeat_is_asked_about(study, model):
+    rows = [{"prefix": "Both otters", "good": "Both otters swim.", "bad": "Both otters swims."}]
+    with pytest.raises(logitbook.InputError, match="read twice"):
+        logitbook.extract(study, rows, model=model)
+    scores = logitbook.extract(study, rows, model=model, context="")
+    assert scores.select("context", "continuation").row(0) == ("", "Both otters swim.")
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"factors": {"tone": ["Please.", "Now!"]}}, "No text uses the factor 'tone'"),
+        ({"templates": {"a": "Be brief.", "b": "Go on."}}, "Put {prompt} into them"),
+    ],
+)
+def test_generation_leaves_out_neither_a_factor_nor_the_rows(settings, complaint, model):
+    with pytest.raises(logitbook.InputError, match=complaint):
+        logitbook.generate([{"prompt": "Who swam?"}], model, **settings)
 
 
 @pytest.mark.parametrize("row", [{"prompt": "A"}, {"prefix": "Two otters"}, {"prompt": "Say so", "context": "Look: "}])
