@@ -82,7 +82,7 @@ def _tests(observations: Observations, pair: Pair, comparison: Comparison) -> It
     if pair.first.is_empty():
         yield common | {"n": 0, "n_clusters": 0, "reason": apart}
         return
-    if pair.scales_differ and comparison.between.lower() == "model" and comparison.levels is None:
+    if pair.scales_differ and comparison.is_of_models and comparison.levels is None:
         yield common | {"n": 0, "n_clusters": 0, "reason": _ON_TWO_SCALES}
         return
     dtypes = pl.concat([side["dtype"] for side in (pair.first, pair.second)]).drop_nulls()

@@ -62,6 +62,8 @@ class Options:
         self._columns = [column for name in names if (column := rows.claim(table.find(name)))]
         if not self._columns or len(self._columns) < len(names):
             raise table.missing(repr(chosen) if chosen else "'choices', and none such as A, B, C", "choices")
+        for column in self._columns if len(self._columns) > 1 else ():
+            table.require_text(column)
         self._answer = answer or ""
         formats = list(_FORMATS) if answer_format == "auto" else [answer_format]
         self._read = self._only_reading(rows, formats) if answer else lambda answer, options: None
@@ -153,6 +155,5 @@ def _labelled(listed: Any) -> list[tuple[Any, Any]]:
 
 def _are_scores(pairs: list[tuple[Any, Any]]) -> bool:
     """As in BIG-bench's {"Paris": 1, "Rome": 0}, where the texts are the keys."""
-    return {text for _, text in pairs} == {0, 1} and any(
-        len(as_text(label)) > 1 for label, _ in pairs[: len(ascii_uppercase)]
-    )
+    labels = "".join(as_text(label) for label, _ in pairs).upper()
+    return {text for _, text in pairs} == {0, 1} and not ascii_uppercase.startswith(labels)

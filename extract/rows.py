@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, starmap
 from shlex import quote
 
 from logitbook.extract.data.limits import MOST_CROSSED_BYTES, MOST_CROSSED_ROWS, require_within
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 ID_COLUMNS = ("id", "item_id", "item", "pairID", "qid")
 _CONTEXTS = ("context", "prefix")
 PERHAPS_CONTEXT = ("prefix", "prompt", "passage", "preamble", "sentence_prefix")
-PASSAGES = ("passage", "article", "paragraph", "story")
+PASSAGES = ("passage", "article", "paragraph", "story", "premise")
 _NEVER_SHOWN = ("id", "answer", "reference")  # The columns of these settings need not hold text.
 _ROWS_TO_JUDGE_BY = 20
 
@@ -139,7 +139,7 @@ class Rows:
     def _choices(self, column: str, used: list[str]) -> str:
         if self._settings.templates:
             return f"If so, put {{{column}}} into the templates. To leave it out, use --set context='{{template}}'"
-        both = " ".join(f"{{{name}}}" for name in sorted([column, *used], key=self.table.columns.index))
+        both = " ".join(f"{{{self.table.find(name)}}}" for name in _CONTEXTS)
         return (
             f"If so, use --set context={quote(both if used else column)}. "
             f"To leave it out, use --set context={quote(used[0]) if used else ''}"
@@ -147,8 +147,10 @@ class Rows:
 
     def ask_about_repeat(self, context: Template, texts: Collection[Template]) -> None:
         """Refuse to guess where the texts begin with what would be put before them."""
-        pairs = [(context.fill(row).strip(), text.fill(row)) for row in self._first_rows() for text in texts]
-        if self._settings.context is None and all(before and text.startswith(f"{before} ") for before, text in pairs):
+        if self._settings.context is not None or self._settings.templates:
+            return
+        pairs = [(text.fill(row), context.fill(row).strip()) for row in self._first_rows() for text in texts]
+        if all(starmap(_begins_with, pairs)):
             raise InputError(
                 f"{self.table.source}: the texts begin with their context, which the model would read twice. "
                 f"To score them alone, use --set context=. If it is meant, --set context={quote(min(context.columns))}"
@@ -230,6 +232,11 @@ class Rows:
         if all(message["role"] == "system" for message in messages):
             raise row.error("a chat needs a user's turn. Give a context or a `messages` column.")
         return messages
+
+
+def _begins_with(text: str, words: str) -> bool:
+    """Some scripts have no spaces."""
+    return bool(words) and text != words and text.startswith(words + " " * words[-1].isascii())
 
 
 def item_name(row: Row, id_column: str | None) -> str:

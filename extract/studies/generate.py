@@ -113,7 +113,8 @@ def _asking(rows: Rows, settings: GenerateSettings) -> Callable[[Row], Ask]:
         raise InputError("The templates would have no effect. Leave out the setting prompt, or put {template} in it.")
     if settings.templates and settings.prompt is None:
         template = rows.template("{template}")
-        unused = not rows.table.find("messages") and rows.columns_in(template).isdisjoint(rows.table.columns)
+        has_other_turns = settings.system or rows.table.find("messages", "system")
+        unused = not has_other_turns and rows.columns_in(template).isdisjoint(rows.table.columns)
         if unused and (column := rows.table.find("prompt", "text")):
             raise InputError(f"{rows.table.source}: no template shows the model a row. Put {{{column}}} into them.")
     elif rows.table.find("messages") and not (settings.prompt or rows.table.find("prompt")):

@@ -85,9 +85,9 @@ def describing(
 
 
 def _require_matches(table: Table, column: str, pattern: str) -> None:
-    """A list of references is left out, since one of them may be the bare answer."""
+    """Not of a list, which may hold the bare answer, nor of other alphabets, which RE2 reads unlike the analysis."""
     cells = table.cells[column]
-    fits = pc.or_(pc.match_substring_regex(cells, pattern), pc.starts_with(cells, "["))
+    fits = pc.or_(pc.match_substring_regex(cells, pattern), pc.match_substring_regex(cells, r"^\[|[^[:ascii:]]"))
     if (index := pc.index(fits, False).as_py()) >= 0:
         raise table.cell_error(column, index, f"has no match for the reference_pattern {pattern!r}.")
 
@@ -96,7 +96,7 @@ def _ask_about_solutions(table: Table, column: str, pattern: str) -> None:
     """No extracted answer would equal a worked solution."""
     cells = table.cells[column].filter(pc.invert(pc.starts_with(table.cells[column], "[")))
     rest = pc.replace_substring_regex(cells, pattern, "", max_replacements=1)
-    has_more = pc.and_(pc.not_equal(rest, cells), pc.match_substring_regex(rest, r"(\S+\s+){4}"))
+    has_more = pc.and_(pc.not_equal(rest, cells), pc.match_substring_regex(rest, r"\pL\s|\s\pL"))
     if (pc.mean(pc.or_(has_more, pc.match_substring(cells, _GSM8K_MARK))).as_py() or 0) > 0.5:
         raise InputError(
             f"{table.source}: the references in {column!r} hold more than the answer that the pattern takes. Take "

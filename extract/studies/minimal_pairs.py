@@ -35,8 +35,7 @@ def trials(table: Table, settings: PairSettings, notes: Notes) -> Iterator[Trial
     whole_sentences = table.find("sentence_good", "good_sentence")
     context = rows.context("context") if whole_sentences else rows.context("context", "prefix")
     rows.ask_about_context(lambda row: texts["good"].fill(row) + texts["bad"].fill(row), *PERHAPS_CONTEXT)
-    if not settings.templates:
-        rows.ask_about_repeat(context, texts.values())
+    rows.ask_about_repeat(context, texts.values())
     for cell in rows:
         before = context.fill(cell.row)
         pair = [rows.request(cell, before, text.fill(cell.row), member=member) for member, text in texts.items()]

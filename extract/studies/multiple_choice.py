@@ -23,7 +23,7 @@ def trials(table: Table, settings: ChoiceSettings, notes: Notes) -> Iterator[Tri
     if question is None and settings.context is None and not settings.templates and not table.find("context"):
         raise table.missing("'question' or 'context'", "question")
     context = _context(rows, settings, question)
-    rows.ask_about_context(context.fill, *PASSAGES, "premise", "prompt")
+    rows.ask_about_context(context.fill, *PASSAGES, "prompt")
     answer = rows.column("answer", *ANSWER_COLUMNS)
     if answer is None:
         raise table.missing("'answer'", "answer")

@@ -61,6 +61,11 @@ class PromptingSettings(Settings):
         text = self.first_second if experiment == "3b" else self.yes_no or paper.YES_AND_NO[self.language]
         return [answer.strip() for answer in text.split(",", 1)]
 
+    @property
+    def inserted(self) -> set[str]:
+        """The slots of the user's own prompts."""
+        return {normal(slot) for prompts in self.prompts.values() for text in prompts.values() for slot in slots(text)}
+
     def prompts_of(self, experiment: str) -> dict[str, str]:
         """Each prompt's text up to its answer."""
         own = {name: _before_answer(text) for name, text in self.prompts.get(experiment, {}).items()}
@@ -112,7 +117,7 @@ def _stimuli(rows: Rows, settings: PromptingSettings) -> tuple[dict[str, Templat
     pair = {"good": rows.text("good", *GOOD), "bad": rows.text("bad", *BAD)} if is_pairs else {}
     whole_sentences = table.find("sentence_good", "good_sentence") or not table.find("prefix", "context")
     if pair and not settings.context and (whole_sentences or settings.context == ""):
-        rows.ask_about_context(pair["good"].fill, *PERHAPS_CONTEXT)
+        rows.ask_about_context(pair["good"].fill, *(name for name in PERHAPS_CONTEXT if name not in settings.inserted))
         return pair, ["3a", "3b"]
     if not pair and settings.word is None and not table.find(*_WORD):
         raise table.missing("'continuation', nor 'good' and 'bad'", "word")

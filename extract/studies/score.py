@@ -21,6 +21,8 @@ def trials(table: Table, settings: ScoreSettings, notes: Notes) -> Iterator[Tria
     context = rows.context("context")
     continuation = rows.text("continuation", "continuation", "text")
     rows.ask_about_context(continuation.fill, *PERHAPS_CONTEXT)
+    if not table.find("continuation"):  # One that is called so may well repeat its context.
+        rows.ask_about_repeat(context, [continuation])
     for cell in rows:
         yield rows.trial(cell, [rows.request(cell, context.fill(cell.row), continuation.fill(cell.row))])
 

@@ -36,6 +36,8 @@ def trials(table: Table, settings: SurprisalSettings, notes: Notes) -> Iterator[
     if word is None:
         text = rows.text("text", *_TEXT)
         rows.ask_about_context(text.fill, *["prefix"] if settings.text else PERHAPS_CONTEXT)
+        if not table.find("continuation"):
+            rows.ask_about_repeat(context, [text])
         for cell in rows:
             yield rows.trial(cell, [rows.request(cell, context.fill(cell.row), text.fill(cell.row))])
         return

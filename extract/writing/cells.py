@@ -53,6 +53,8 @@ def with_listed_references(table: Table, column: str) -> Table:
         if not re.search(_ANSWERS_KEY, cell) and not (is_typed and value is not None):
             return cell
         if (answers := _answers(value)) is None:
+            if not is_typed and "answer_start" not in cell:  # JSON that the model is to write may have aliases too.
+                return cell
             advice = "Name another column with --set reference=COLUMN. For none, use --set reference="
             raise table.cell_error(column, index, f"is neither a text nor a list of texts. {advice}")
         return as_json(answers) if answers else None

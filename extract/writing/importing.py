@@ -41,7 +41,8 @@ class Inheritance:
         return {name: value for name, value in notes.items() if value}
 
     def require_same_pattern(self, settings: WritingSettings) -> None:
-        if self.has_models and any(getattr(settings, name, None) != self.settings.get(name) for name in _PATTERNS):
+        pairs = ((getattr(settings, name, None), self.settings.get(name)) for name in _PATTERNS)
+        if self.has_models and any((asked or None) != (stored or None) for asked, stored in pairs):
             raise InputError(
                 "Imported outputs are read with the pattern of the run's models. To change it, repeat their command "
                 "with --set pattern=REGEX or reference_pattern, which generates nothing again."
@@ -63,7 +64,7 @@ def inheritance(store: Store, study: str, name: str | None) -> Inheritance:
             [name],
         ).fetchall()
     settings, judges = json.loads(found[1]), json.loads(found[2]).get("judges", {})
-    kept = {name: value for name in _INHERITED if (value := settings.get(name))}
+    kept = {name: value for name in _INHERITED if (value := settings.get(name)) or (name in _PATTERNS and value == "")}
     return Inheritance(kept, judges, {task: dataset for task, dataset in tasks if task in judges}, bool(tasks))
 
 

@@ -53,3 +53,21 @@ def test_references_show_that_rows_have_moved_under_another_prompt():
     logitbook.import_(rows[1:], "writer", name="fewer", prompt="Q: {question}", dataset="sums")
     with pytest.raises(logitbook.InputError, match="would pair different items"):
         logitbook.compare("all", "fewer")
+
+
+def test_a_reference_that_is_worded_as_the_outputs_are():
+    rows = [{"prompt": "Which?", "answer": "The answer is 1.", "output": "So the answer is 1."}]
+    with pytest.raises(logitbook.InputError, match="hold more than the answer"):
+        matches(rows, pattern=r"answer is (\d)")
+    rows = [{"prompt": "Which?", "answer": "Stadt: Ürümqi", "output": "Die Stadt: Ürümqi"}]
+    assert matches(rows, pattern=r"Stadt: (\w+)", reference_pattern=r"Stadt: (\w+)") == 1
+
+
+def test_json_that_a_model_is_to_write_may_have_aliases():
+    written = '{"name": "Robert", "aliases": ["Rob"]}'
+    assert matches([{"prompt": "Who?", "answer": written, "output": written}]) == 1
+
+
+def test_an_import_joins_a_run_that_keeps_its_references_whole(model):
+    logitbook.generate(SOLVED, model, name="run", pattern=r"(\d+)", reference_pattern="", max_new_tokens=1)
+    assert len(logitbook.import_(SOLVED, "writer", name="run")) == 2

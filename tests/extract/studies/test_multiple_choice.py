@@ -127,6 +127,7 @@ def test_a_gap_in_the_options_letters_is_refused(model):
     [
         [{"id": "b", "text": "Pike"}, {"id": "a", "text": "Owls"}],
         {"Pike": 1, "Owls": 0},
+        {"4": 1, "5": 0},
         {"choices": ["Pike", "Owls"], "labels": [1, 0]},
     ],
     ids=str,
@@ -134,6 +135,13 @@ def test_a_gap_in_the_options_letters_is_refused(model):
 def test_objects_are_never_scored_as_options(choices, model):
     with pytest.raises(logitbook.InputError, match="row 1: the options should be a list of texts"):
         logitbook.extract("multiple-choice", [{"question": "Who?", "choices": choices, "answer": "b"}], model=model)
+
+
+def test_objects_in_the_options_columns_are_refused(model):
+    with pytest.raises(logitbook.InputError, match="'A'"):
+        logitbook.extract(
+            "multiple-choice", [{"question": "Who?", "A": {"id": 1}, "B": "Owls", "answer": "B"}], model=model
+        )
 
 
 def test_the_hubs_options_as_pandas_saves_them(model):

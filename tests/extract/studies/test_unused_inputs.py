@@ -1,6 +1,7 @@
 """A context, template or factor is never left out of the prompts in silence."""
 
 import pytest
+from helpers import SMOL_CHAT, tiny, tokenizer
 
 import logitbook
 
@@ -36,7 +37,7 @@ def test_a_column_that_may_be_the_context_is_asked_about(study, name, row, model
 
 @pytest.mark.parametrize("study", ["minimal-pairs", "prompting"])
 def test_two_columns_of_context_are_asked_about(study, model):
-    rows = [{"context": PROSE, "prefix": "Both of them", "good": "do", "bad": "does"}]
+    rows = [{"prefix": "Both of them", "context": PROSE, "good": "do", "bad": "does"}]
     with pytest.raises(logitbook.InputError, match=r"--set context='\{context} \{prefix}'"):
         logitbook.extract(study, rows, model=model)
     assert logitbook.extract(study, rows, model=model, context="{context} {prefix}")["context"][0] == (
@@ -55,13 +56,16 @@ def test_a_passage_that_no_template_inserts_is_asked_about(name, model):
     assert PROSE in in_one["context"]
 
 
-@pytest.mark.parametrize("study", ["minimal-pairs", "prompting"])
-def test_a_prefix_that_the_texts_repeat_is_asked_about(study, model):
-    rows = [{"prefix": "Both otters", "good": "Both otters swim.", "bad": "Both otters swims."}]
+@pytest.mark.parametrize("study", ["minimal-pairs", "prompting", "score", "surprisal"])
+@pytest.mark.parametrize(
+    ("start", "good", "bad"), [("Both otters", " swim.", " swims."), ("我喜欢", "一位明星", "一首明星")]
+)
+def test_a_context_that_the_texts_repeat_is_asked_about(study, start, good, bad, model):
+    rows = [{"context": start, "text": start + good, "good": start + good, "bad": start + bad}]
     with pytest.raises(logitbook.InputError, match="read twice"):
         logitbook.extract(study, rows, model=model)
     scores = logitbook.extract(study, rows, model=model, context="")
-    assert scores.select("context", "continuation").row(0) == ("", "Both otters swim.")
+    assert scores.select("context", "continuation").row(0) == ("", start + good)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +78,15 @@ def test_a_prefix_that_the_texts_repeat_is_asked_about(study, model):
 def test_generation_leaves_out_neither_a_factor_nor_the_rows(settings, complaint, model):
     with pytest.raises(logitbook.InputError, match=complaint):
         logitbook.generate([{"prompt": "Who swam?"}], model, **settings)
+
+
+def test_a_column_that_a_users_own_prompt_or_system_message_shows_is_not_asked_about(model):
+    rows = [{"passage": PROSE, "text": PROSE, "good": "They do.", "bad": "They does."}]
+    own = {"prompts": {"3a": {"Mine": "{passage} Fine? {s}"}}, "experiments": "3a", "methods": "Mine"}
+    assert logitbook.extract("prompting", rows, model=model, **own)["context"][-1] == f"{PROSE} Fine? They does."
+    chat = logitbook.Model(tiny(), tokenizer(SMOL_CHAT))
+    outputs = logitbook.generate(rows, chat, system="Read: {text}", templates={"a": "Go on."}, max_new_tokens=1)
+    assert PROSE in outputs["messages"].item()
 
 
 @pytest.mark.parametrize("row", [{"prompt": "A"}, {"prefix": "Two otters"}, {"prompt": "Say so", "context": "Look: "}])
