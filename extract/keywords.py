@@ -71,7 +71,6 @@ def understood(name: str, value: Any) -> Any:
 
 
 def checked[**P, R](verb: Callable[P, R]) -> Callable[P, R]:
-    # `inspect.signature` would evaluate the annotations, which name libraries that may not be installed.
     positional = verb.__code__.co_varnames[: verb.__code__.co_argcount]
 
     @wraps(verb)

@@ -1,5 +1,7 @@
 """The verbs that join, copy out and shrink stores."""
 
+from __future__ import annotations  # `inspect.signature` would look for Polars otherwise.
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from os import PathLike

@@ -1,5 +1,7 @@
 """The built-in studies and their settings."""
 
+from __future__ import annotations  # `inspect.signature` would look for Polars otherwise.
+
 import json
 from dataclasses import MISSING, fields
 from inspect import get_annotations

@@ -14,7 +14,8 @@ from logitbook.extract.data.parquet import open_parquet
 from logitbook.extract.data.read_options import ReadOptions
 from logitbook.extract.data.sources import as_arrow, read_tables
 from logitbook.extract.data.text_file import AUTO
-from logitbook.store.factors import type_of
+from logitbook.extract.rows import ID_COLUMNS
+from logitbook.store.factors import MISSING, type_of
 from logitbook.store.text.names import normal
 from logitbook.store.text.numerals import has_separators, read_numbers
 
@@ -53,13 +54,17 @@ def own_table(
     for table in tables:
         table.require_one_decimal_mark()
     cells = pa.concat_tables([table.cells for table in tables], promote_options="default")
-    return pa.table(list(map(_typed, cells.columns)), cells.column_names)
+    return pa.table(list(map(_typed, cells.columns, cells.column_names)), cells.column_names)
 
 
-def _typed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+def _typed(texts: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     distinct = pc.utf8_trim_whitespace(texts.drop_null().unique())
-    if (sql_type := type_of(distinct.to_pylist())) != "VARCHAR":
-        return pc.utf8_trim_whitespace(texts).cast(_ARROW_TYPES[sql_type])
+    sql_type = type_of(distinct.to_pylist())
+    if sql_type != "BIGINT" and normal(name) in map(normal, ID_COLUMNS):  # The item 1.10 is not the item 1.1.
+        return texts.cast(pa.string())
+    if sql_type != "VARCHAR":
+        trimmed = pc.utf8_trim_whitespace(texts)
+        return pc.if_else(pc.equal(trimmed, MISSING), None, trimmed).cast(_ARROW_TYPES[sql_type])
     if has_separators(distinct) and not pc.any(read_numbers(distinct)[1]).as_py():
         return read_numbers(texts)[0]
     return texts.cast(pa.string())

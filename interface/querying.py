@@ -1,5 +1,7 @@
 """The verbs that ask a store in SQL."""
 
+from __future__ import annotations  # `inspect.signature` would look for Polars otherwise.
+
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait

@@ -1,5 +1,7 @@
 """The verbs that run a model."""
 
+from __future__ import annotations  # `inspect.signature` would look for Polars otherwise.
+
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

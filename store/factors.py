@@ -5,20 +5,27 @@ from collections.abc import Collection, Iterable
 
 from logitbook.store.quoting import identifier, literal
 
+MISSING = "NA"  # as R writes it
 _SPELLINGS = {
     "BOOLEAN": re.compile(r"true|false"),
     "BIGINT": re.compile(r"0|-?[1-9][0-9]{0,17}"),
-    "DOUBLE": re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+([eE][-+][0-9]{1,2})?|[eE]-[0-9]{2})?"),
+    "DOUBLE": re.compile(r"-?((0|[1-9][0-9]{0,14})(\.[0-9]+([eE][-+][0-9]{1,2})?|[eE]-[0-9]{2})?|\.[0-9]+)"),
 }
 
 
 def type_of(values: Collection[str]) -> str:
     """The SQL type that keeps all these distinct values apart. `007`, `1e3` and `TRUE` stay text."""
+    present = set(values) - {MISSING} or values
     for sql_type, spelling in _SPELLINGS.items():
-        if all(spelling.fullmatch(value) for value in values):
-            collide = sql_type == "DOUBLE" and len(set(map(float, values))) < len(values)
-            return "VARCHAR" if collide else sql_type
+        if all(spelling.fullmatch(value) for value in present):
+            return "VARCHAR" if sql_type == "DOUBLE" and _collide(present) else sql_type
     return "VARCHAR"
+
+
+def _collide(numbers: Collection[str]) -> bool:
+    """1.1 and 1.10 may be the names of two things, but 3 and 3.0 are one number."""
+    fractions = [number for number in map(float, numbers) if not number.is_integer()]
+    return len(set(fractions)) < len(fractions)
 
 
 def factor_columns(source: str, types: Iterable[tuple[str, str]], taken: Collection[str]) -> str:

@@ -10,8 +10,8 @@ from logitbook.extract.data.table import Row
 
 _LONGEST_FORMULA = 2000
 _REGION = re.compile(r"\(\s*([0-9]+|\*)\s*;\s*%([^%]+)%\s*\)")
-_AS_PYTHON = str.maketrans({"[": "(", "]": ")", "&": " and ", "|": " or ", "=": "==", "\n": " "})
-_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Lt: "<", ast.Gt: ">", ast.Eq: "=", ast.And: "&", ast.Or: "|"}
+_AS_PYTHON = str.maketrans({"[": "(", "]": ")", "&": " and ", "|": " and ", "=": "==", "\n": " "})
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Lt: "<", ast.Gt: ">", ast.Eq: "="}
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Prediction:
 
 def parse_prediction(formula: str, row: Row) -> Prediction:
     regions: list[tuple[str, str]] = []
+    # In SyntaxGym & and | bind alike, from the left. So Python is given one of them, and these tell which it was.
+    connectives = iter(re.findall("[&|]", _REGION.sub("", formula[:_LONGEST_FORMULA])))
 
     def name_region(match: re.Match[str]) -> str:
         regions.append((match[1], match[2]))
@@ -29,8 +31,12 @@ def parse_prediction(formula: str, row: Row) -> Prediction:
 
     def truth(node: ast.expr) -> list[Any]:
         match node:
-            case ast.BoolOp(op, values):
-                return [_OPERATORS[type(op)], *map(truth, values)]
+            case ast.BoolOp(_, [first, *others]):
+                tree, last = truth(first), None
+                for other in others:
+                    connective = next(connectives)
+                    tree, last = [*(tree if connective == last else [connective, tree]), truth(other)], connective
+                return tree
             case ast.Compare(left, [op], [right]):
                 return [_OPERATORS[type(op)], number(left), number(right)]
         raise SyntaxError

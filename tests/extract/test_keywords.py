@@ -1,3 +1,4 @@
+import inspect
 from pathlib import Path
 
 import numpy as np
@@ -57,3 +58,9 @@ def test_none_and_a_number_mean_what_they_would_to_a_reader():
     Path("rows.csv").write_text("x,y\n" + "".join(f"{x},{x * x % 7}\n" for x in range(12)))
     expected = logitbook.regress("y ~ x", "rows.csv", baseline="1")
     assert logitbook.regress("y ~ x", "rows.csv", baseline=1, encoding=None).equals(expected)
+
+
+def test_a_notebook_can_show_each_verbs_signature():
+    verbs = [verb for name in logitbook.__all__ if inspect.isfunction(verb := getattr(logitbook, name))]
+    assert len(verbs) > 10
+    assert all(str(inspect.signature(verb)) for verb in verbs)

@@ -63,6 +63,8 @@ def test_a_richer_result_replaces_a_poorer_and_serves_both(model, column):
         (["true"], "BOOLEAN"),
         *[([text], "VARCHAR") for text in ("007", "1e3", "TRUE", "NA", "12345678901234567890")],
         (["1.1", "1.10"], "VARCHAR"),
+        (["-0.0", "0.0", "3", "3.0", "-.25"], "DOUBLE"),
+        (["950", "NA"], "BIGINT"),
     ],
 )
 def test_factor_types(values, sql_type):
@@ -88,8 +90,16 @@ def test_a_token_takes_at_most_100_bytes(model, column):
     assert Path("logitbook.duckdb").stat().st_size / column("SELECT count(*) FROM tokens")[0] <= 100
 
 
+def test_numbers_beside_na_are_numbers_and_ids_stay_as_typed(model):
+    Path("mine.csv").write_text("id,text,rt,z\n1.09,a,950,-0.0\n1.10,b,NA,0.0\n1.11,c,1200,-1.5\n1.12,d,310,10.25\n")
+    logitbook.score("mine.csv", model)
+    for side in ("scores", "mine"):
+        query = f"SELECT count(*), max({side}.rt), min({side}.z) FROM scores JOIN mine ON item = mine.id::VARCHAR"
+        assert logitbook.sql(query, tables={"mine": "mine.csv"}).row(0) == (4, 1200, -1.5)
+
+
 def test_a_corrected_file_gets_its_numbers_back(model, column):
-    for first in ("NA", "90"):
+    for first in ("late", "90"):
         logitbook.score([{"text": "a", "rt": first}, {"text": "b", "rt": "350"}], model, name="run")
     assert column("SELECT rt FROM scores ORDER BY run, item") == [90, 350, None, 350]
 

@@ -9,6 +9,7 @@ from pytest import approx
 
 import logitbook
 from logitbook.extract.studies import minimal_pairs
+from logitbook.extract.studies.predictions import parse_prediction
 
 CONDITIONS = {"a": ["The cat", "", "sleeps"], "b": ["The cat", "that ran", "sleep"]}
 
@@ -115,3 +116,15 @@ def test_blimp_is_fetched_once_when_no_data_is_given(model, monkeypatch, tmp_pat
         first = logitbook.extract("minimal-pairs", model=model)
     assert first.select("dataset", "item", "member").rows() == [("toy", "0", "good"), ("toy", "0", "bad")]
     assert logitbook.extract("minimal-pairs", model=model).equals(first)
+
+
+@pytest.mark.parametrize(
+    ("formula", "tree"),
+    [
+        ("1<2 | 3<4 & 5<6", ["&", ["|", ["<", 1, 2], ["<", 3, 4]], ["<", 5, 6]]),
+        ("1<2 | [3<4 & 5<6]", ["|", ["<", 1, 2], ["&", ["<", 3, 4], ["<", 5, 6]]]),
+        ("[1<2 | 3<4] & 5<6 & 7<8", ["&", ["|", ["<", 1, 2], ["<", 3, 4]], ["<", 5, 6], ["<", 7, 8]]),
+    ],
+)
+def test_and_and_or_bind_alike_as_in_syntaxgym(formula, tree):
+    assert parse_prediction(formula, None).tree == tree
