@@ -115,13 +115,15 @@ SQUAD = {"text": ["Paris", "in Paris"], "answer_start": [3, 0]}
 def test_references_may_be_numbers_or_squads_objects():
     typed = [(SQUAD, "Paris"), ([{"text": "Paris", "answer_start": 3}], "Paris"), ([4, 4.5], "4.5"), ("[a] b", "[a] b")]
     spelled = [(str(SQUAD), "in Paris"), ("[4, 4.5]", "[4, 4.5]"), ('{"a": 1}', '{"a": 1}')]
+    typed.append(({"value": "Paris", "aliases": ["paris"]}, "paris"))
+    spelled.append((str({"text": np.array(["Paris"]), "answer_start": np.array([3])}), "Paris"))
     for name, pairs in {"typed": typed, "spelled": spelled}.items():
         logitbook.import_([{"answer": answer, "output": output} for answer, output in pairs], "them", name=name)
         assert logitbook.analyze(name, metric="exact_match").select("estimate", "n").row(0) == (1, len(pairs))
 
 
 @pytest.mark.parametrize(
-    "answer", [{"value": "Paris"}, [["Paris"]], str({"text": np.array(["Paris"]), "answer_start": np.array([3])})]
+    "answer", [{"value": "Paris"}, [["Paris"]], str({"text": {"Paris"}, "answer_start": np.array([3])})]
 )
 def test_other_references_are_refused_if_a_metric_reads_them(answer):
     rows = [{"prompt": "Where?", "answer": answer}]
@@ -192,7 +194,7 @@ def test_a_factor_may_be_the_system_message():
 
 
 def test_an_answer_that_is_no_reference_can_be_set_aside():
-    rows = [{"prompt": "Where?", "answer": {"value": "Paris", "aliases": ["paris"]}}]
+    rows = [{"prompt": "Where?", "answer": {"city": "Paris", "aliases": ["paris"]}}]
     with pytest.raises(InputError, match="For none, use --set reference="):
         asked(rows)
     assert asked(rows, reference="") == [chat("Where?")]
