@@ -10,6 +10,7 @@ GIVEN = "given"  # the kind of model, and the finish reason, of texts from elsew
 LABELLED = "labelled examples"  # stands as the writer of the texts that test a judge
 SERVED = "served"  # the kind of a model behind an endpoint
 IMPORTED = "imported"  # the family of a run that joins whatever else has its name
+PATTERNS = ("pattern", "reference_pattern")  # the settings that imports share with a run's models
 # SQL for what a request asks: its context, or else its chat's last turn by the user
 PROMPT = """coalesce(
     nullif(context, ''),

@@ -150,11 +150,9 @@ def has_logits(connection: duckdb.DuckDBPyConnection) -> bool:
 
 def _gains_a_run(connection: duckdb.DuckDBPyConnection) -> bool:
     """A run's steps add no column to the views, which take a while to define."""
-    runs, views = (
-        "FROM new_runs WHERE parent = ''",
-        "FROM duckdb_views() WHERE view_name = 'named_runs' AND NOT temporary",
-    )
-    return bool(connection.execute(runs).fetchall()) or not connection.execute(views).fetchall()
+    if connection.execute("FROM new_runs WHERE parent = ''").fetchall():
+        return True
+    return not connection.execute("FROM duckdb_views() WHERE view_name = 'named_runs' AND NOT temporary").fetchall()
 
 
 def _leave_logits_in_place(connection: duckdb.DuckDBPyConnection) -> None:

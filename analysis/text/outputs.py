@@ -17,13 +17,12 @@ from logitbook.analysis.text.patterns import answers
 from logitbook.analysis.text.repeats import STANDS_FOR, one_for_each_output
 from logitbook.store.errors import InputError
 from logitbook.store.quoting import identifier, literal
-from logitbook.store.records import GIVEN, PROMPT
+from logitbook.store.records import GIVEN, PATTERNS, PROMPT
 from logitbook.store.text.units import without_echo
 
 log = logging.getLogger(__name__)
 
 COUNTED = ("truncated", "empty")
-_PATTERNS = ("pattern", "reference_pattern")
 _ASKED = (
     *("reference", "references", "source", "keywords", "label", "count", "units", "prefix", "last_word"),
     *("output_parse", "reference_parse", "exemplar_parse", "answer", "seen"),
@@ -50,7 +49,7 @@ def read_outputs(sample: Sample, conditions: Sequence[str]) -> list[Outputs]:
     rows = rows.with_columns(pl.col("shots").cast(pl.Int64, strict=False)) if "shots" in conditions else rows
     alike = defaultdict(list)
     # Beside models, an import is read with their patterns as they are now.
-    current = {} if rows["is_given"].all() else {name: sample.run.notes.get(name) for name in _PATTERNS}
+    current = {} if rows["is_given"].all() else {name: sample.run.notes.get(name) for name in PATTERNS}
     for model, notes in sample.run.notes_by_model.items():
         alike[json.dumps(notes | current, sort_keys=True)].append(model)
     return [

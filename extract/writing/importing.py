@@ -16,12 +16,11 @@ from logitbook.extract.writing.files import read
 from logitbook.extract.writing.settings import STEP_SETTINGS, WritingSettings
 from logitbook.store import InputError, Store
 from logitbook.store.holdings import recorded_run
-from logitbook.store.records import IMPORTED
+from logitbook.store.records import IMPORTED, PATTERNS
 
 log = logging.getLogger(__name__)
 
-_PATTERNS = ("pattern", "reference_pattern")
-_INHERITED = (*STEP_SETTINGS, "metrics", *_PATTERNS, "prompt", "thinking", "units", "prefix_words")
+_INHERITED = (*STEP_SETTINGS, "metrics", *PATTERNS, "prompt", "thinking", "units", "prefix_words")
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Inheritance:
         return {name: value for name, value in notes.items() if value}
 
     def require_same_pattern(self, settings: WritingSettings) -> None:
-        pairs = ((getattr(settings, name, None), self.settings.get(name)) for name in _PATTERNS)
+        pairs = ((getattr(settings, name, None), self.settings.get(name)) for name in PATTERNS)
         if self.has_models and any((asked or None) != (stored or None) for asked, stored in pairs):
             raise InputError(
                 "Imported outputs are read with the pattern of the run's models. To change it, repeat their command "
@@ -64,7 +63,7 @@ def inheritance(store: Store, study: str, name: str | None) -> Inheritance:
             [name],
         ).fetchall()
     settings, judges = json.loads(found[1]), json.loads(found[2]).get("judges", {})
-    kept = {name: value for name in _INHERITED if (value := settings.get(name)) or (name in _PATTERNS and value == "")}
+    kept = {name: value for name in _INHERITED if (value := settings.get(name)) or (name in PATTERNS and value == "")}
     return Inheritance(kept, judges, {task: dataset for task, dataset in tasks if task in judges}, bool(tasks))
 
 
